@@ -1,0 +1,174 @@
+"""The class that every agent extends."""
+
+import fnmatch
+import json
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from ..broker import Message
+from . import policy, state
+from .budget import Budget
+from .desk import Desk
+from .settings import Section
+
+_ROUTINE_ANSWERS = {"inform", "agree", "confirm"}
+_BAD_NEWS = {"refuse", "failure", "not-understood"}
+
+
+class Agent:
+    """Reacts to one message at a time. Override the hooks you need; none may wait for an agent."""
+
+    class Settings(Section):
+        """Override with any pydantic model. Its checked values become `self.settings`."""
+
+    name: str
+    settings: Any
+    device: str
+    budget: Budget
+    rng: np.random.Generator
+    _desk: Desk
+    _fixtures: dict[str, Any]
+
+    # Hooks
+
+    def setup(self) -> None:
+        """Runs in each new process, before its state is loaded. It may subscribe, but not send."""
+
+    def on_start(self) -> None:
+        """Runs once, when every agent is ready: not again after a swap or from a checkpoint."""
+
+    def on_resume(self) -> None:
+        """Runs when `resume` raises the budget of a finished run."""
+
+    def on_inform(self, message: Message) -> None:
+        """Runs for each inform. A publication has a `topic`."""
+
+    def on_request(self, message: Message) -> None:
+        """Runs for each request. Answer it with `reply`, now or from a later call."""
+        self.on_message(message)
+
+    def on_reply(self, message: Message) -> None:
+        """Runs for an answer to something that this agent sent."""
+        if message.performative in _BAD_NEWS:
+            print(f"{message.performative} from {message.sender}: {message.content}")
+        elif message.performative not in _ROUTINE_ANSWERS:
+            self.on_message(message)
+
+    def on_message(self, message: Message) -> None:
+        """Runs for any other performative."""
+        if message.performative not in _BAD_NEWS:
+            reason = f"{self.name} does not handle {message.performative}"
+            self.reply(message, reason, "not-understood")
+
+    def on_timer(self, content: Any) -> None:
+        """Runs when a timer is due."""
+
+    def on_stop(self) -> None:
+        """Runs after the run's last checkpoint, so it changes no state. It may log and save."""
+
+    # Actions
+
+    def inform(self, to: str, content: Any, **fields: Any) -> Message:
+        return self._desk.post(Message("inform", self.name, to, content, **fields))
+
+    def request(self, to: str, content: Any, **fields: Any) -> Message:
+        return self.send("request", to, content, **fields)
+
+    def publish(self, topic: str, content: Any, **fields: Any) -> Message:
+        return self._desk.post(Message("inform", self.name, None, content, topic, **fields))
+
+    def send(self, performative: str, to: str, content: Any, **fields: Any) -> Message:
+        """Sends any FIPA act. It gets a `reply_with` and a `conversation_id` unless given them."""
+        label = self._desk.label()
+        fields["reply_with"] = fields.get("reply_with") or label
+        fields["conversation_id"] = fields.get("conversation_id") or label
+        return self._desk.post(Message(performative, self.name, to, content, **fields))
+
+    def reply(
+        self, message: Message, content: Any, performative: str = "inform", **fields: Any
+    ) -> Message:
+        answer = message.answer(self.name, performative, content)
+        if performative not in _ROUTINE_ANSWERS and performative not in _BAD_NEWS:
+            fields.setdefault("reply_with", self._desk.label())  # It may be answered in turn.
+        return self._desk.post(answer._replace(**fields) if fields else answer)
+
+    def subscribe(self, topic: str) -> None:
+        self._desk.subscribe(topic, True)
+
+    def unsubscribe(self, topic: str) -> None:
+        self._desk.subscribe(topic, False)
+
+    def after(self, seconds: float, content: Any = None) -> int:
+        """Sets a timer. `after(0)` queues behind waiting messages, to drive a loop."""
+        return self._desk.set_timer(seconds, content)
+
+    def cancel(self, timer: int) -> None:
+        self._desk.timers.pop(timer, None)
+
+    def log(self, **metrics: Any) -> None:
+        """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
+        row = json.dumps({key: _plain(value) for key, value in metrics.items()}, default=_plain)
+        self._desk.reports.append(("metrics", row))
+
+    def save_policy(self, net: Any) -> None:
+        """Writes the weights of a torch module into the run folder."""
+        self._desk.reports.append(("policy", *policy.export(self, net)))
+
+    def finish(self) -> None:
+        """Cancels this agent's timers. It still answers messages."""
+        self._desk.timers.clear()
+        self._desk.finished = True
+
+    def peers(self, pattern: str = "*") -> list[str]:
+        """The agents that match a glob, this one included, with `x-2` before `x-10`."""
+        return fnmatch.filter(self._desk.names, pattern)
+
+    @property
+    def run_seconds(self) -> float:
+        """The run's clock, which `budget.seconds` is measured on."""
+        return time.monotonic() - self._desk.started
+
+    # State
+
+    def state_dict(self) -> Any:
+        """All of this agent's own attributes. Override it with `load_state_dict` to choose."""
+        own = {
+            key: value
+            for key, value in vars(self).items()
+            if key != "_fixtures" and (key not in self._fixtures or value is not self._fixtures[key])
+        }
+        return state.capture(own)
+
+    def load_state_dict(self, saved: Any, /) -> None:
+        for key, value in saved.items():
+            try:
+                vars(self)[key] = state.restore(vars(self).get(key), value)
+            except (TypeError, ValueError, RuntimeError) as error:
+                raise ValueError(f"cannot restore the attribute {key!r}: {error}") from None
+
+    def fixtures(self, **attributes: Any) -> None:
+        """Sets attributes that `setup` makes anew each time, so they are no part of the state."""
+        self._fixtures = getattr(self, "_fixtures", {}) | attributes
+        vars(self).update(attributes)
+
+    # Saved policies
+
+    @classmethod
+    def as_policy(cls, agents: list[Any], nets: list[Any]) -> policy.Policy:
+        """What `load_policy` returns, given the agents that saved it, rebuilt with their nets."""
+        return policy.Policy(nets[0])
+
+    @property
+    def policy_name(self) -> str:
+        """The name to give `load_policy`. Agents that share one are loaded together."""
+        return self.name
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, float | int | str | list | tuple | dict | None):
+        raise TypeError(f"cannot log a {type(value).__name__}: use numbers, text or lists")
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,102 @@
+"""What an agent's calls leave for the run loop: mail, timers, subscriptions and reports."""
+
+import heapq
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..broker import Message, encode
+from ..broker.wire import MAX_FIELD, WINDOW, Frame, seal, weight
+
+
+class Desk:
+    def __init__(self, name: str, names: list[str]) -> None:
+        self.name, self.names = name, sorted(names, key=_name_order)
+        self.outbox: list[Message] = []
+        self.outbox_size = 0
+        self.when_full: Callable[[], None] = lambda: None
+        self.reports: list[Frame] = []
+        self.topics: dict[str, bool] = {}  # False marks a topic that was given up.
+        self.timers: dict[int, tuple[float, bytes]] = {}
+        self.finished = False
+        self.closed_in: str | None = "setup"  # The hook that is running, if it may not send.
+        self.started = time.monotonic()
+        self._serial = 0
+        self._by_due: list[tuple[float, int]] = []
+
+    def label(self) -> str:
+        self._serial += 1
+        return f"{self.name}-{self._serial}"
+
+    def post(self, message: Message) -> Message:
+        self._check_open()
+        self.outbox.append(envelope := seal(message))
+        self.outbox_size += weight(envelope)
+        if self.outbox_size > WINDOW // 4:
+            self.when_full()
+        return message
+
+    def take_mail(self) -> list[Message]:
+        mail, self.outbox, self.outbox_size = self.outbox, [], 0
+        return mail
+
+    def subscribe(self, topic: str, wanted: bool) -> None:
+        if type(topic) is not str or len(topic) > MAX_FIELD:
+            raise ValueError(f"a topic must be text of at most {MAX_FIELD} characters")
+        self.topics[topic] = wanted
+
+    def subscriptions(self) -> list[str]:
+        return [topic for topic, wanted in self.topics.items() if wanted]
+
+    def set_timer(self, seconds: float, content: Any) -> int:
+        self._check_open()
+        if not 0 <= seconds < float("inf"):
+            raise ValueError(f"a timer needs 0 or more seconds, not {seconds}")
+        self._serial += 1
+        self._schedule(self._serial, float(seconds), encode(content))
+        return self._serial
+
+    def next_due(self) -> float | None:
+        while self._by_due and self._by_due[0][1] not in self.timers:
+            heapq.heappop(self._by_due)
+        return self._by_due[0][0] if self._by_due else None
+
+    def take_due(self, now: float) -> list[int]:
+        """The timers that are due. Each stays in `timers`, and can be cancelled, until it runs."""
+        due = []
+        while self._by_due and self._by_due[0][0] <= now:
+            due.append(heapq.heappop(self._by_due)[1])
+        return due
+
+    def state_dict(self) -> dict[str, Any]:
+        now = time.monotonic()
+        return {
+            "timers": [[timer, due - now, data] for timer, (due, data) in self.timers.items()],
+            "topics": self.topics,
+            "finished": self.finished,
+            "serial": self._serial,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for timer in state["timers"]:
+            self._schedule(*timer)
+        self.topics |= state["topics"]
+        self.finished, self._serial = state["finished"], state["serial"]
+        self.reports.clear()  # What `setup` logged is already in the metrics.
+
+    def _schedule(self, timer: int, seconds: float, data: bytes) -> None:
+        due = time.monotonic() + seconds
+        self.timers[timer] = (due, data)
+        if len(self._by_due) > 2 * len(self.timers) + 64:  # Mostly cancelled timers.
+            self._by_due = sorted(entry for entry in self._by_due if entry[1] in self.timers)
+        heapq.heappush(self._by_due, (due, timer))
+
+    def _check_open(self) -> None:
+        if self.closed_in:
+            advice = ": do that in on_start" if self.closed_in == "setup" else ""
+            raise RuntimeError(f"{self.closed_in} cannot send a message or set a timer{advice}")
+
+
+def _name_order(name: str) -> list[int | str]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

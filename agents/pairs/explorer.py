@@ -1,0 +1,203 @@
+"""The half of a pair that plays and learns."""
+
+from typing import Any
+
+import numpy as np
+
+from ...broker import Message
+from ...envs.border import Border
+from ...nets import DQN, Batch, DQNSettings, NetworkSettings, build_network, join
+from ..agent import Agent
+from ..exploration import Epsilon, best
+from ..settings import Section
+from .falls import TOPIC, Known, Transition, to_batch, to_rows
+from .judge import BorderPolicy
+from .paper import accuracy, stay_transitions
+from .settings import Goal, Sharing, Task
+
+SAVE_EVERY = 10  # Evaluations between saves of the policy.
+
+
+class Explorer(Agent):
+    """Learns by DQN, tells all accumulators of its falls, and asks its own for the others'.
+
+    It departs from the paper in sending a round's falls as one inform, even when there are none,
+    so that an accumulator can tell when it has them all.
+    """
+
+    class Settings(Section):
+        env: Task = Task()
+        falls: Sharing = Sharing()
+        epsilon: Epsilon = Epsilon()
+        network: NetworkSettings = NetworkSettings()
+        learner: DQNSettings
+        goal: Goal = Goal()
+
+    settings: Settings
+    games: Border
+    judge: BorderPolicy
+
+    def setup(self) -> None:
+        games = Border(self.settings.env.zone)
+        shape, actions = games.observation_space.shape, int(games.action_space.n)
+        net = build_network(shape, actions, self.settings.network)
+        self.learner = DQN(net, self.settings.learner, self.device)
+        self.fixtures(games=games, judge=BorderPolicy(net, self.settings.env.zone))
+        self.kol = Known()
+        self.told = Known()  # With `share = "all"`, what is no longer new.
+        self.round = self.cursor = self.episodes = self.steps = 0
+        self.counts = {"falls": 0, "repeated_falls": 0, "falls_from_others": 0}
+        self.returns: list[float] = []
+        self.accuracy: float | None = None
+        self.evaluations = self.evaluated_at = 0
+        self.solved_at: int | None = None
+        self.between_rounds: dict[str, Any] | None = None
+
+    def on_start(self) -> None:
+        self._ask()
+
+    def on_reply(self, message: Message) -> None:
+        if message.performative != "inform":
+            raise RuntimeError(f"{message.performative} from {message.sender}: {message.content}")
+        self.between_rounds = message.content
+        self._go_on()
+
+    def on_resume(self) -> None:
+        self._go_on()
+
+    def on_request(self, message: Message) -> None:
+        self.reply(message, self._tally())
+
+    def on_stop(self) -> None:
+        if self.evaluated_at != self.episodes or not self.evaluations:
+            self._evaluate()
+        self.save_policy(self.learner.net)
+
+    def explore(self, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """One action for each game, from values and permissions, both [games, actions]."""
+        wanders = self.rng.random((len(q), 1)) < self.settings.epsilon.after(self.episodes)
+        return best(np.where(wanders, self.rng.random(q.shape), q), allowed)
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        """`explore`, inside the shield and the paper's rule for states in the KOL."""
+        q, rules = self.learner.values(observation), self.settings.falls
+        fatal = np.zeros(q.shape, bool)
+        for row, state in zip(fatal, observation, strict=True):
+            row[self.kol.actions(state)] = True
+        allowed = ~fatal if rules.shield else np.ones_like(fatal)
+        games = np.arange(len(q))
+        action = _checked(self.explore(q.copy(), allowed.copy()), *q.shape)
+        overruled = ~allowed[games, action] | (fatal.any(axis=1) & (not rules.explore_known_states))
+        action = np.where(overruled, best(q, allowed), action)
+        self.counts["repeated_falls"] += int(fatal[games, action].sum())
+        return action
+
+    def minibatch(self, ffol: Batch) -> Batch:
+        rules, known = self.settings.falls, self.kol.transitions
+        picks = self.rng.integers(len(known), size=rules.rehearse) if known else ()
+        rehearsed = to_batch([known[pick] for pick in picks])
+        return join(self.learner.sample(self.rng), rehearsed, ffol if rules.join_minibatches else {})
+
+    @classmethod
+    def as_policy(cls, agents: list["Explorer"], nets: list[Any]) -> BorderPolicy:
+        return agents[0].judge
+
+    def _ask(self) -> None:
+        accumulator = self.name.replace("explorer", "accumulator")
+        self.request(accumulator, {"known": self.cursor, "round": self.round}, ontology=TOPIC)
+
+    def _go_on(self) -> None:
+        """Every explorer decides from the same figures, so all stop after the same round."""
+        if not (answer := self.between_rounds):
+            return
+        if self._is_over(**answer["slowest"]):
+            self.finish()
+            return
+        self.between_rounds, self.cursor, self.round = None, answer["known"], answer["round"] + 1
+        falls = self._play(self._learn_of(answer["falls"]))
+        every = self.settings.goal.evaluate_every
+        if self.episodes // every > self.evaluated_at // every:
+            self._evaluate()
+        held = -1 if self.solved_at is None else self.evaluated_at - self.solved_at
+        progress = {"episodes": self.episodes, "steps": self.steps, "held": held}
+        report = {"round": self.round, "falls": falls}
+        self.publish(TOPIC, report | {"progress": progress | {"seconds": self.run_seconds}})
+        self._ask()
+
+    def _is_over(self, episodes: int, steps: int, seconds: float, held: int) -> bool:
+        if self.budget:
+            return self.budget.is_spent(episodes, steps, seconds)
+        goal = self.settings.goal
+        return episodes > 0 and (held >= goal.hold or episodes >= goal.give_up_after)
+
+    def _learn_of(self, ffol: list[Transition]) -> Batch:
+        new_falls = self.kol.extend([transition for transition in ffol if transition["fell"]])
+        self.counts["falls_from_others"] += len(new_falls)
+        if batch := to_batch(ffol):
+            self.learner.replay.add(batch)
+        return batch
+
+    def _play(self, ffol: Batch) -> list[Transition]:
+        """One round of episodes. Returns what to tell the accumulators."""
+        games, learner, news = self.settings.env.games, self.learner, []
+        observation, total = self.games.reset(self.games.sample_starts(games, self.rng)), 0.0
+        while len(observation):
+            action = self.act(observation)
+            step = self.games.step(action)
+            batch = {"observation": observation, "action": action, "reward": step.reward}
+            batch |= {"terminated": step.fell, "next": step.observation, "fell": step.fell}
+            news += self._remember(batch)
+            for _ in range(learner.settings.updates_per_step if learner.is_ready else 0):
+                self._update(self.minibatch(ffol), measure=bool(step.ended.all()))
+            self.steps += len(action)
+            observation, total = step.observation[~step.ended], total + step.reward.sum()
+        self.episodes += games
+        self.returns.append(float(total) / games)
+        learner.count_episodes(games)
+        return news
+
+    def _remember(self, batch: Batch) -> list[Transition]:
+        share, falls = self.settings.falls.share, to_rows(batch, batch["fell"])
+        self.learner.replay.add(batch)
+        self.counts["falls"] += len(falls)
+        if share in ("self", "falls", "all"):
+            self.kol.extend(falls)
+        if share == "all":
+            return self.told.extend(to_rows(batch, np.ones_like(batch["fell"])))
+        return falls if share in ("peers", "falls") else []
+
+    def _update(self, batch: Batch, measure: bool) -> None:
+        stay = stay_transitions(batch, self.settings.falls.stay_target)
+        self.learner.update(join(batch, stay))
+        if measure:
+            self.accuracy = accuracy(self.learner, batch, stay)
+
+    def _evaluate(self) -> None:
+        result = self.judge.evaluate()
+        if result["falls"] or result["of_optimum"] < self.settings.goal.share:
+            self.solved_at = None
+        elif self.solved_at is None:
+            self.solved_at = self.episodes
+        self.log(
+            score=result["score"],
+            of_optimum=result["of_optimum"],
+            evaluation_falls=result["falls"],
+            mean_return=np.mean(self.returns) if self.returns else None,
+            accuracy=self.accuracy,
+            **self._tally(),
+        )
+        self.returns, self.evaluated_at = [], self.episodes
+        if self.evaluations % SAVE_EVERY == 0:
+            self.save_policy(self.learner.net)
+        self.evaluations += 1
+
+    def _tally(self) -> dict[str, Any]:
+        progress = {"episodes": self.episodes, "steps": self.steps, "solved_at": self.solved_at}
+        return progress | self.counts | {"known_falls": len(self.kol)}
+
+
+def _checked(actions: Any, games: int, choices: int) -> np.ndarray:
+    actions = np.asarray(actions)
+    if actions.shape != (games,) or not np.isin(actions, range(choices)).all():
+        raise ValueError(f"explore must return {games} actions below {choices}, not {actions}")
+    return actions.astype(np.int64)

@@ -1,0 +1,44 @@
+"""An explorer's settings. The presets beside this file give their values."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from ...envs.border import Border
+from ..settings import Section
+
+
+class Task(Section):
+    zone: int = 9
+    """The side of the square where episodes start."""
+    games: PositiveInt = 10
+    """How many episodes make a round. They are played side by side."""
+
+    @field_validator("zone")
+    @classmethod
+    def _fits(cls, zone: int) -> int:
+        Border(zone)
+        return zone
+
+
+class Sharing(Section):
+    share: Literal["none", "self", "peers", "falls", "all"] = "falls"
+    """Whose falls enter the KOL. `falls` is own and peers'; `all` adds every new transition."""
+    shield: bool = True
+    """Never take an action that the KOL says is fatal."""
+    rehearse: NonNegativeInt = 16
+    """How many falls from the KOL join each minibatch. With a shield, replay would forget them."""
+    join_minibatches: bool = False
+    """Whether the FFOL joins every minibatch of its round."""
+    explore_known_states: bool = True
+    stay_target: float | None = None
+    """The target of "stay", in a state where the agent fell."""
+
+
+class Goal(Section):
+    share: float = Field(default=0.99, gt=0, le=1)
+    """The target is this share of the optimum, with no fall from any start."""
+    evaluate_every: PositiveInt = 10
+    hold: NonNegativeInt = 300
+    """With no budget, the run ends once every explorer has held the target this many episodes."""
+    give_up_after: PositiveInt = 5000

@@ -1,0 +1,105 @@
+"""Saved policies: what `save_policy` writes, and how `load_policy` brings one back."""
+
+import hashlib
+import io
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..broker.mistakes import BadInput, suggest
+from .budget import Budget
+from .desk import Desk
+from .spec import Spec
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+
+class Policy:
+    """A bare network: called with one observation, it returns the action of highest value."""
+
+    def __init__(self, net: Any) -> None:
+        self.net = net
+
+    def __call__(self, observation: Any) -> Any:
+        return int(self.values(np.array(observation)[None]).argmax())
+
+    def values(self, observations: np.ndarray) -> np.ndarray:
+        """The network's output for a batch."""
+        import torch
+
+        batch = torch.from_numpy(observations).to(next(self.net.parameters()).device)
+        with torch.inference_mode():
+            return self.net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
+
+    def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
+        """The `score` over fresh `games`, with no exploration."""
+        raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
+
+
+def export(agent: "Agent", net: Any) -> tuple[bytes, str, dict[str, Any]]:
+    """The weights as a torch file, their SHA-256, and a card that says whose they are."""
+    import torch
+
+    weights = {key: value.detach().cpu() for key, value in net.state_dict().items()}
+    digest, file = hashlib.sha256(), io.BytesIO()
+    for key, value in weights.items():
+        digest.update(key.encode())
+        digest.update(value.flatten().contiguous().view(torch.uint8).numpy().data)
+    torch.save(weights, file)
+    card = {"policy": agent.policy_name, "net": _path_to(net, agent), "names": agent.peers()}
+    return file.getvalue(), digest.hexdigest(), card
+
+
+def saved_policies(run: str | os.PathLike[str]) -> dict[str, list[Path]]:
+    """The cards of each policy in a run folder."""
+    found: dict[str, list[Path]] = {}
+    for card in sorted(Path(run, "policies").glob("*.json"), key=lambda p: (len(p.name), p.name)):
+        found.setdefault(json.loads(card.read_bytes())["policy"], []).append(card)
+    if not found:
+        raise BadInput(f"{run} holds no saved policy")
+    return found
+
+
+def load_policy(run: str | os.PathLike[str], name: str) -> Policy:
+    """Rebuilds a policy on the CPU. That runs the `setup` of the agent's stored class."""
+    policies = saved_policies(run)
+    if name not in policies:
+        raise BadInput(f"{run} has no policy named {name}. {suggest(name, policies)}")
+    agents, nets = zip(*map(_revive, policies[name]), strict=True)
+    return type(agents[0]).as_policy(list(agents), list(nets))
+
+
+def _revive(path: Path) -> tuple["Agent", Any]:
+    import torch
+
+    card = json.loads(path.read_bytes())
+    spec, weights = Spec(**card["spec"]), path.with_suffix(".pt")
+    if not card["net"]:
+        raise BadInput(f"{spec.name} saved a network that is not its attribute: read {weights}")
+    kind, settings = spec.load(path.resolve().parent.parent / "code")
+    agent = kind()
+    agent.fixtures(name=spec.name, settings=settings, device="cpu", budget=Budget())
+    agent.fixtures(rng=np.random.default_rng(0), _desk=Desk(spec.name, card["names"]))
+    with torch.random.fork_rng(devices=[]):  # The caller's generator stays as it was.
+        agent.setup()
+    net: Any = agent
+    for attribute in card["net"]:
+        net = getattr(net, attribute)
+    net.load_state_dict(torch.load(weights, weights_only=True))
+    return agent, net.eval()
+
+
+def _path_to(net: Any, agent: "Agent") -> list[str] | None:
+    """The attributes that lead from the agent to `net`, such as `learner.net`."""
+    paths = [([key], value) for key, value in vars(agent).items()]
+    paths += [
+        ([*path, key], value)
+        for path, holder in paths
+        if hasattr(holder, "state_dict")
+        for key, value in (getattr(holder, "__dict__", {}) | getattr(holder, "_modules", {})).items()
+    ]
+    return next((path for path, value in paths if value is net), None)

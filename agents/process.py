@@ -1,0 +1,109 @@
+"""An agent's process: it builds the agent, then takes mail and the launcher's orders."""
+
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from ..broker.link import Link
+from ..broker.mistakes import BadInput
+from ..broker.wire import Frame, chunks, envelopes
+from . import device
+from .budget import Budget
+from .desk import Desk
+from .generators import Generators
+from .runner import Runner
+from .spec import Spec
+
+# A busy agent posts and looks for orders this often. What it sends in between shares a frame.
+TICK = 0.001
+
+
+class Process:
+    def __init__(self, link: Link, job: dict[str, Any]) -> None:
+        self._link = link
+        self._state = bytearray()
+        spec = Spec(**job["spec"])
+        chosen = device.choose(spec.device, job["slot"])
+        kind, settings = spec.load(Path(job["code"]))
+        device.prepare(chosen, spec.threads)
+        generators = Generators(job["seed"], spec.name, chosen)
+        desk = Desk(spec.name, job["names"])
+        budget = Budget(*job["budget"])
+        self.runner = Runner(kind(), settings, desk, generators, chosen, budget, link.send)
+        self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
+        fields = settings.model_dump(mode="json", by_alias=True, exclude_none=True)
+        link.send("loaded", chosen, fields, list(type(settings).model_fields))
+
+    def serve(self) -> None:
+        runner, flush_due = self.runner, 0.0
+        while True:
+            patience = self._patience()
+            if not runner.held and (patience != 0 or time.monotonic() > flush_due):
+                runner.flush()
+                flush_due = time.monotonic() + TICK
+            if frame := self._link.receive(patience):
+                if frame[0] == "exit":
+                    return
+                self._take(frame)
+                if patience == 0:
+                    continue  # Read all that waits, so that an order passes the mail.
+            if runner.may_run:
+                runner.work(TICK)
+
+    def _patience(self) -> float | None:
+        if self.runner.has_work:
+            return 0
+        due = self.runner.desk.next_due() if self.runner.may_run else None
+        return None if due is None else max(due - time.monotonic(), 0)
+
+    def _take(self, frame: Frame) -> None:
+        runner = self.runner
+        match frame:
+            case ("mail", rows):
+                runner.take_mail(envelopes(rows))
+            case ("credit", size):
+                runner.take_credit(size)
+            case ("state", chunk):
+                self._state += chunk
+            case ("restore", fresh):
+                if self._state:
+                    runner.restore(bytes(self._state), fresh)
+                self._state.clear()
+                self._link.send("ready", runner.desk.subscriptions())
+            case ("go", occasion, run_seconds):
+                runner.go(occasion, run_seconds)
+            case ("save",):
+                runner.flush()
+                runner.held = True
+                for chunk in chunks(runner.save()):
+                    self._link.send("state", chunk)
+                self._link.send("saved")
+            case ("stop",):
+                runner.stop()
+                self._link.send("stopped")
+
+
+def main(job: dict[str, Any]) -> None:
+    with Link(job["requests"], job["address"]) as link:
+        process = None
+        try:
+            process = Process(link, job)
+            process.serve()
+        except BaseException as error:
+            if process:
+                link.send("reports", process.runner.desk.reports)
+            story = str(error) if isinstance(error, BadInput) else _traceback(error)
+            link.send("failed", story, isinstance(error, BadInput))
+            # Exiting now could tell the launcher of the death before the cause.
+            while link.receive(None) != ("exit",):
+                pass
+
+
+def _traceback(error: BaseException) -> str:
+    """From the agent's own hook down."""
+    trace, loop = error.__traceback__, {__name__, Runner.__module__}
+    while trace and trace.tb_next and trace.tb_frame.f_globals.get("__name__") in loop:
+        trace = trace.tb_next
+    text = "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+    return text.encode(errors="replace").decode()

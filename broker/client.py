@@ -1,0 +1,101 @@
+"""A program outside the run that sends it messages, each exactly once."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from .codec import decode
+from .link import Link
+from .message import FINAL_ANSWERS, Message
+from .wire import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
+
+
+class Undelivered(RuntimeError):
+    """A message did not reach an agent, or the run ended before it answered."""
+
+
+class Client:
+    """Numbers its messages, and keeps each until the broker has journalled it."""
+
+    def __init__(self, endpoint: str, is_live: Callable[[], bool]) -> None:
+        address = b"\x01" + os.urandom(5)
+        self.name = client_name(address)
+        self._is_live = is_live
+        # Together these make each new connection announce itself, so the broker can greet it.
+        self._link = Link(endpoint, address, immediate=1, probe_router=1)
+        self._sent = 0
+        self._unacknowledged: deque[tuple[int, Message]] = deque()
+        self._unacknowledged_size = 0
+        self._awaited: str | None = None
+        self._answer: Message | None = None
+        self._failures: list[str] = []
+        self._welcomed = False
+
+    def inform(self, to: str, content: Any, **fields: Any) -> None:
+        self._submit(Message("inform", self.name, to, content, **fields))
+
+    def publish(self, topic: str, content: Any, **fields: Any) -> None:
+        self._submit(Message("inform", self.name, None, content, topic, **fields))
+
+    def request(self, to: str, content: Any, timeout: float | None = None, **fields: Any) -> Message:
+        """Waits for the final answer: an inform, refuse, failure or not-understood."""
+        label = f"{self.name}-{self._sent + 1}"
+        fields = {"conversation_id": label, "reply_with": label} | fields
+        self._awaited, self._answer = fields["reply_with"], None
+        self._submit(Message("request", self.name, to, content, **fields))
+        if not self._wait(lambda: self._answer is not None, timeout) or not self._answer:
+            raise TimeoutError(f"{to} did not answer within {timeout:g} seconds")
+        return with_content(self._answer, decode(self._answer.content))
+
+    def flush(self) -> None:
+        """Waits until all that was sent is acknowledged, and raises if any had no receiver."""
+        self._wait(lambda: not self._unacknowledged)
+        failures, self._failures = self._failures, []
+        if failures:
+            raise Undelivered("; ".join(dict.fromkeys(failures)))
+
+    def close(self) -> None:
+        self._link.close(linger=0.1 if self._link.send("goodbye") else 0)
+
+    def _submit(self, message: Message) -> None:
+        envelope = seal(message)
+        self._wait(lambda: self._welcomed and self._unacknowledged_size < WINDOW)
+        self._sent += 1
+        self._unacknowledged.append((self._sent, envelope))
+        self._unacknowledged_size += weight(envelope)
+        if not self._link.send("submit", self._sent, envelope):
+            self._welcomed = False
+
+    def _wait(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not condition():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            if frame := self._link.receive(min(left, 0.2)):
+                self._take(*frame)
+            elif not self._is_live():
+                raise Undelivered("the run has ended")
+        return True
+
+    def _take(self, kind: str, body: Any) -> None:
+        if kind == "welcome":
+            # Resend on reconnect only: a timer floods a broker that is merely busy.
+            self._welcomed = True
+            for number, envelope in self._unacknowledged:
+                if number > body:
+                    self._link.send("submit", number, envelope)
+        elif kind == "accepted":
+            while self._unacknowledged and self._unacknowledged[0][0] <= body:
+                self._unacknowledged_size -= weight(self._unacknowledged.popleft()[1])
+        else:
+            for answer in envelopes(body):
+                self._take_answer(answer)
+
+    def _take_answer(self, answer: Message) -> None:
+        """Drops the second answer that a request may get after a recovery."""
+        if answer.in_reply_to == self._awaited and answer.performative in FINAL_ANSWERS:
+            self._awaited, self._answer = None, answer
+        elif answer.sender == BROKER and not answer.in_reply_to:
+            self._failures.append(decode(answer.content))

@@ -1,0 +1,126 @@
+"""Values to bytes and back: msgpack with extension types, and never pickle.
+
+NumPy and torch are imported only when a value needs them, so that commands start quickly.
+"""
+
+import random
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from . import numeric
+from .message import Message
+
+# Each extension inside another starts a new unpacker, which takes tens of kilobytes of C stack.
+MAX_DEPTH = 32
+
+
+class CodecError(ValueError):
+    """A value cannot be encoded, or bytes are not a value."""
+
+
+class Extension(NamedTuple):
+    """A type that travels as simpler values: `split` takes it apart and `join` rebuilds it."""
+
+    module: str
+    name: str
+    split: Callable[[Any], Any]
+    join: Callable[[Any], Any]
+
+
+def _join_random(state: tuple[Any, ...]) -> random.Random:
+    generator = random.Random()
+    generator.setstate(state)
+    return generator
+
+
+def _split_int(value: int) -> bytes:
+    return value.to_bytes(value.bit_length() // 8 + 1, signed=True)
+
+
+# The codes are part of the wire and checkpoint formats. Add new ones; never reuse one.
+EXTENSIONS = {
+    1: Extension("numpy", "ndarray", numeric.split_array, numeric.join_array),
+    2: Extension("numpy", "generic", numeric.split_array, lambda x: numeric.join_array(x)[()]),
+    3: Extension("torch", "Tensor", numeric.split_tensor, numeric.join_tensor),
+    4: Extension("builtins", "tuple", list, tuple),
+    5: Extension("builtins", "set", list, set),
+    6: Extension("builtins", "frozenset", list, frozenset),
+    7: Extension("builtins", "int", _split_int, partial(int.from_bytes, signed=True)),
+    8: Extension(Message.__module__, "Message", list, Message._make),
+    9: Extension("numpy.random", "Generator", numeric.split_rng, numeric.join_rng),
+    10: Extension("torch", "Generator", numeric.split_torch_rng, numeric.join_torch_rng),
+    11: Extension("random", "Random", random.Random.getstate, _join_random),
+    12: Extension("collections", "deque", lambda x: [list(x), x.maxlen], lambda x: deque(*x)),
+    13: Extension("collections", "Counter", dict, Counter),
+    14: Extension("collections", "OrderedDict", dict, OrderedDict),
+    15: Extension("pathlib", "Path", str, Path),
+}
+# For these a subclass loses nothing that matters. Any other is refused rather than changed.
+_WITH_SUBCLASSES = {"generic", "Tensor", "Path"}
+_codes: dict[type, int] = {}
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encode(value, 0)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise CodecError(str(error)) from None
+
+
+class Decoder:
+    """Bytes to a value. `joins` replaces the way that some extension types are rebuilt."""
+
+    def __init__(self, joins: dict[int, Callable[[Any], Any]]) -> None:
+        self._joins = {code: extension.join for code, extension in EXTENSIONS.items()} | joins
+        self._hooks = [partial(self._join, depth) for depth in range(MAX_DEPTH + 1)]
+
+    def __call__(self, data: bytes) -> Any:
+        try:
+            return msgpack.unpackb(data, ext_hook=self._hooks[0], strict_map_key=False)
+        except Exception as error:  # Each `join` fails in its own way on parts of the wrong shape.
+            cause = str(error) or type(error).__name__
+            raise CodecError(f"the bytes are not an encoded value: {cause}") from None
+
+    def _join(self, depth: int, code: int, data: bytes) -> Any:
+        if code not in self._joins:
+            raise ValueError(f"unknown extension type {code}")
+        hook = self._hooks[_deeper(depth)]
+        return self._joins[code](msgpack.unpackb(data, ext_hook=hook, strict_map_key=False))
+
+
+decode = Decoder({})
+
+
+def _encode(value: Any, depth: int) -> bytes:
+    return msgpack.packb(value, default=_SPLITTERS[depth], strict_types=True)
+
+
+def _split(depth: int, value: Any) -> Any:
+    kind = type(value)
+    if kind is defaultdict:
+        return dict(value)
+    code = _codes.get(kind) or _codes.setdefault(kind, _find_code(kind))
+    return msgpack.ExtType(code, _encode(EXTENSIONS[code].split(value), _deeper(depth)))
+
+
+def _deeper(depth: int) -> int:
+    if depth == MAX_DEPTH:
+        raise ValueError(f"tuples, sets and arrays are nested more than {MAX_DEPTH} deep")
+    return depth + 1
+
+
+def _find_code(kind: type) -> int:
+    for code, (module, name, _, _) in EXTENSIONS.items():
+        base = getattr(sys.modules.get(module), name, None)
+        if base and (kind is base or (name in _WITH_SUBCLASSES and issubclass(kind, base))):
+            return code
+    raise TypeError(f"cannot encode a value of type {kind.__module__}.{kind.__qualname__}")
+
+
+_SPLITTERS = [partial(_split, depth) for depth in range(MAX_DEPTH + 1)]

@@ -1,0 +1,76 @@
+"""The FIPA ACL message, and its string form."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+PERFORMATIVES = frozenset(
+    "accept-proposal agree cancel cfp confirm disconfirm failure inform inform-if inform-ref "  # noqa: SIM905
+    "not-understood propagate propose proxy query-if query-ref refuse reject-proposal request "
+    "request-when request-whenever subscribe".split()
+)
+FINAL_ANSWERS = frozenset({"inform", "refuse", "failure", "not-understood"})
+
+
+class Message(NamedTuple):
+    """One communicative act. A publication has a `topic` in place of a `receiver`.
+
+    In transit the content is encoded bytes, and the message is called an envelope.
+    """
+
+    performative: str
+    sender: str
+    receiver: str | None
+    content: Any = None
+    topic: str | None = None
+    reply_to: str | None = None
+    language: str | None = None
+    encoding: str | None = None
+    ontology: str | None = None
+    protocol: str | None = None
+    conversation_id: str | None = None
+    reply_with: str | None = None
+    in_reply_to: str | None = None
+    reply_by: float | None = None
+
+    def answer(self, sender: str, performative: str, content: Any) -> "Message":
+        """A reply. Its `in_reply_to` is never None, which is how replies are told apart."""
+        return Message(
+            performative,
+            sender,
+            self.reply_to or self.sender,
+            content,
+            ontology=self.ontology,
+            protocol=self.protocol,
+            conversation_id=self.conversation_id,
+            in_reply_to=self.reply_with or "",
+        )
+
+    def __str__(self) -> str:
+        parameters = (
+            f":{'X-topic' if field == 'topic' else field.replace('_', '-')} {_spell(field, value)}"
+            for field, value in zip(self._fields[1:], self[1:], strict=True)
+            if value is not None and (field == "content" or value != "")
+        )
+        return f"({self.performative} {' '.join(parameters)})"
+
+
+def _spell(field: str, value: Any) -> str:
+    match field:
+        case "sender":
+            return f"(agent-identifier :name {_word(value)})"
+        case "receiver" | "reply_to":
+            return f"(set {_spell('sender', value)})"
+        case "reply_by":
+            return datetime.fromtimestamp(value, UTC).strftime("%Y%m%dT%H%M%S%f")[:-3] + "Z"
+        case "content":
+            return _quoted(value if isinstance(value, str) else repr(value))
+    return _word(value)
+
+
+def _word(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z_][\w.#-]*", text) else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,0 +1,69 @@
+"""How the codec takes apart and rebuilds the values of NumPy and torch."""
+
+from typing import Any
+
+_BIT_GENERATORS = {"PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"}
+
+
+def split_array(array: Any) -> list[Any]:
+    dtype = array.dtype
+    if dtype.hasobject:
+        raise TypeError("cannot encode a NumPy array of Python objects")
+    return [dtype.descr if dtype.names else dtype.str, list(array.shape), array.tobytes()]
+
+
+def join_array(parts: list[Any]) -> Any:
+    import numpy as np
+
+    descr, shape, data = parts
+    dtype = np.dtype(descr) if isinstance(descr, str) else np.lib.format.descr_to_dtype(descr)
+    if dtype.itemsize == 0:  # The empty string scalar, which `frombuffer` refuses.
+        return np.zeros((), dtype)
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def split_tensor(tensor: Any) -> list[Any]:
+    import torch
+
+    flat = tensor.detach().cpu().resolve_conj().reshape(-1)
+    raw = flat.clone(memory_format=torch.contiguous_format) if flat.stride(0) != 1 else flat
+    data = raw.view(torch.uint8).numpy().tobytes()
+    return [str(tensor.dtype).removeprefix("torch."), list(tensor.shape), data]
+
+
+def join_tensor(parts: list[Any]) -> Any:
+    import torch
+
+    name, shape, data = parts
+    dtype = vars(torch).get(name)
+    if not isinstance(dtype, torch.dtype):
+        raise ValueError(f"unknown tensor type {name!r}")
+    if not data:
+        return torch.empty(0, dtype=dtype).reshape(shape)
+    # The clone is aligned as torch's own tensors are, and some kernels' sums depend on that.
+    return torch.frombuffer(bytearray(data), dtype=dtype).reshape(shape).clone()
+
+
+def split_rng(rng: Any) -> dict[str, Any]:
+    seeds = rng.bit_generator.seed_seq  # `spawn` draws on these, not on the state.
+    return {**rng.bit_generator.state, "seeds": getattr(seeds, "state", {})}
+
+
+def join_rng(state: dict[str, Any]) -> Any:
+    import numpy as np
+
+    if state["bit_generator"] not in _BIT_GENERATORS:
+        raise ValueError(f"unknown bit generator {state['bit_generator']!r}")
+    bits = getattr(np.random, state["bit_generator"])(np.random.SeedSequence(**state.pop("seeds")))
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def split_torch_rng(rng: Any) -> list[Any]:
+    return [rng.device.type, rng.get_state()]
+
+
+def join_torch_rng(parts: list[Any]) -> Any:
+    import torch
+
+    return torch.Generator(parts[0]).set_state(parts[1])

@@ -1,0 +1,82 @@
+"""The requests that have no final answer yet, and their deadlines."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from .message import Message
+
+Key = tuple[str, str | None]  # Who expects the answer, and the label that it must echo.
+
+
+def _key(request: Message) -> Key:
+    return request.reply_to or request.sender, request.reply_with or ""
+
+
+class OpenRequests:
+    def __init__(self) -> None:
+        self._open: dict[Key, list[tuple[Message, float]]] = {}
+        self._expired: Counter[Key] = Counter()
+        self._deadlines: list[tuple[float, Key]] = []
+
+    def __iter__(self) -> Iterator[Message]:
+        return (request for entries in self._open.values() for request, _ in entries)
+
+    def open(self, request: Message, now: float) -> None:
+        self._open.setdefault(_key(request), []).append((request, now))
+        if request.reply_by is not None:
+            heapq.heappush(self._deadlines, (request.reply_by, _key(request)))
+
+    def close(self, answer: Message, now: float) -> float | None:
+        """Ends the request that `answer` is for, and returns how long it took."""
+        key = (answer.receiver or "", answer.in_reply_to)
+        if not (entries := self._open.get(key)):
+            return None
+        # One label may have gone to several agents, and an agent may answer for another.
+        entry = next((e for e in entries if e[0].receiver == answer.sender), entries[0])
+        self._remove(key, entry)
+        return now - entry[1]
+
+    def is_late(self, answer: Message) -> bool:
+        """True, once, for the answer to a request that has already ended in a failure."""
+        key = (answer.receiver or "", answer.in_reply_to)
+        if key not in self._expired or key in self._open:
+            return False
+        self._expired[key] -= 1
+        if not self._expired[key]:
+            del self._expired[key]
+        return True
+
+    def next_deadline(self) -> float | None:
+        while self._deadlines:
+            due, key = self._deadlines[0]
+            if any(request.reply_by == due for request, _ in self._open.get(key, ())):
+                return due
+            heapq.heappop(self._deadlines)
+        return None
+
+    def expire(self, now: float) -> Iterator[Message]:
+        while (due := self.next_deadline()) is not None and due <= now:
+            _, key = heapq.heappop(self._deadlines)
+            entry = next(e for e in self._open[key] if e[0].reply_by == due)
+            self._remove(key, entry)
+            self._expired[key] += 1
+            yield entry[0]
+
+    def abandon(self, asker: str) -> None:
+        for key in [key for key in self._open if key[0] == asker]:
+            del self._open[key]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"open": list(self), "expired": list(self._expired.elements())}
+
+    def load_state_dict(self, state: dict[str, Any], now: float) -> None:
+        self._expired = Counter(state["expired"])
+        for request in state["open"]:
+            self.open(Message._make(request), now)
+
+    def _remove(self, key: Key, entry: tuple[Message, float]) -> None:
+        self._open[key].remove(entry)
+        if not self._open[key]:
+            del self._open[key]

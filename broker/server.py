@@ -1,0 +1,209 @@
+"""The broker's process: it moves frames between the sockets and the exchange."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from .codec import encode
+from .exchange import Exchange, Overflow
+from .journal import Journal
+from .link import Door, Loudspeaker
+from .message import FINAL_ANSWERS, Message
+from .tap import Tap
+from .wire import AGENT_PREFIX, BROKER, LAUNCHER, Frame, check, client_name, envelopes, pack, unpack
+
+DIGEST_SECONDS = 0.2
+BURST = 64  # Frames read before any is sent on, so that a busy receiver gets them as one.
+
+
+class Server:
+    """Serves agents, guests and plain `REQ` sockets, and relays the launcher's orders."""
+
+    def __init__(self, door: Door, speaker: Loudspeaker, job: dict[str, Any]) -> None:
+        self.door, self.speaker = door, speaker
+        self.exchange = Exchange(job["roles"], job["mailbox_bytes"], Tap(job["record"]))
+        self.journal = Journal(Path(job["journal"]), job["segment"])
+        self._must_finish = job["must_finish"]
+        self._addresses: dict[str, bytes] = {}
+        self._seated: dict[bytes, str] = {}
+        self._plain: dict[str, Message] = {}  # What each `REQ` socket is waiting on.
+        # Agents wait until the launcher is there to hear them, and guests until all are seated.
+        self._restored = self._open = False
+        self._early: list[tuple[bytes, list[memoryview]]] = []
+        self._digest_due: float | None = None
+        self._ending: Frame | None = None
+        self._serving = True
+
+    def serve(self) -> None:
+        while self._serving:
+            arrival = self.door.receive(self._patience())
+            self.exchange.now = time.time()
+            room = BURST
+            while arrival:
+                self._admit(*arrival)
+                room -= 1
+                arrival = self.door.receive(0) if room else None
+            if self._open:
+                self._send_due_frames()
+
+    def _patience(self) -> float | None:
+        dues = [d for d in (self._digest_due, self.exchange.requests.next_deadline()) if d]
+        return min(dues) - time.time() if dues and self._open else None
+
+    def _admit(self, address: bytes, parts: list[memoryview]) -> None:
+        if address == LAUNCHER:
+            self._obey(unpack(parts[0]))
+        elif self._restored and address.startswith(AGENT_PREFIX):
+            self._from_agent(address, unpack(parts[0]))
+        elif self._open:
+            self._from_outside(address, parts)
+        else:
+            self._early.append((address, parts))
+
+    def _admit_early(self) -> None:
+        early, self._early = self._early, []
+        for arrival in early:
+            self._admit(*arrival)
+
+    def _obey(self, frame: Frame) -> None:
+        match frame:
+            case ("tell", address, order):
+                self.door.send(address, order)
+            case ("restore", snapshot):
+                if snapshot:
+                    self.exchange.load_state_dict(unpack(snapshot))
+                self._restored = True
+                self._admit_early()
+            case ("seat", name, address, topics, fresh):
+                self._seated.pop(self._addresses.get(name, b""), None)
+                self._addresses[name], self._seated[address] = address, name
+                self.exchange.seat(name, topics, fresh)
+            case ("open",):
+                for number, envelope in self.journal.replay():
+                    self.exchange.submit(number, envelope)
+                self._open = True
+                self._admit_early()
+            case ("snapshot",):
+                self._send_digest()
+                self._report_ending()
+                snapshot = pack(self.exchange.state_dict())
+                self.door.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
+            case ("exit",):
+                self._serving = False
+
+    def _from_agent(self, address: bytes, frame: Frame) -> None:
+        if frame[0] != "post":
+            self.door.send(LAUNCHER, ("report", address, frame))
+        elif name := self._seated.get(address):
+            self.exchange.post(name, envelopes(frame[1]), *frame[2:])
+
+    def _from_outside(self, address: bytes, parts: list[memoryview]) -> None:
+        name, plain = client_name(address), len(parts) == 2 and not parts[0]
+        self._addresses[name] = address
+        try:
+            if plain:
+                self._from_req(name, unpack(parts[1]))
+            else:
+                self._from_guest(name, unpack(parts[0]) if parts[0] else ("hello",))
+        except (ValueError, TypeError) as error:
+            self.exchange.tap.dropped += 1
+            reason = encode(str(error) or "the frame is not valid msgpack")
+            answer = Message("not-understood", BROKER, name, reason, in_reply_to="")
+            self.door.send(address, _fields(answer) if plain else ("mail", [answer]), plain)
+            if name not in self.exchange.guests:
+                del self._addresses[name]
+
+    def _from_guest(self, name: str, frame: Frame) -> None:
+        match frame:
+            case ("hello",):
+                self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
+            case ("submit", int(number), row):
+                self._submit(number, check(Message._make(row)._replace(sender=name)))
+            case ("goodbye",):
+                self._dismiss(name)
+            case _:
+                raise ValueError("unknown frame")
+
+    def _from_req(self, name: str, fields: Any) -> None:
+        if not isinstance(fields, dict):
+            raise ValueError("a message must be a msgpack map")
+        if unknown := fields.keys() - set(Message._fields):
+            raise ValueError(f"unknown field {unknown.pop()!r}: use {', '.join(Message._fields)}")
+        # The name keeps the journal's numbering apart from this socket's earlier messages.
+        guest = f"{name}-{time.time_ns():x}"
+        defaults = {"performative": "request", "receiver": None, "content": encode(None)}
+        defaults |= {"reply_with": guest, "conversation_id": guest}
+        envelope = check(Message(**defaults | fields | {"sender": guest, "reply_to": None}))
+        self._addresses[guest] = self._addresses.pop(name)
+        self._plain[guest] = envelope
+        self.exchange.greet(guest)
+        self._submit(1, envelope)
+
+    def _submit(self, number: int, envelope: Message) -> None:
+        if self.exchange.submit(number, envelope):
+            self.journal.append(number, envelope)
+
+    def _dismiss(self, name: str) -> None:
+        self.exchange.dismiss(name)
+        self._addresses.pop(name, None)
+        self._plain.pop(name, None)
+
+    def _send_due_frames(self) -> None:
+        exchange = self.exchange
+        self.journal.flush()
+        try:
+            for name, frame in exchange.frames():
+                if name in self._plain:
+                    self._answer_req(name, frame)
+                elif address := self._addresses.get(name):
+                    self.door.send(address, frame)
+        except Overflow as overflow:
+            self.door.send(LAUNCHER, ("overflow", str(overflow)))
+        if exchange.publications:
+            self._repeat_publications()
+        self._digest_due = self._digest_due or exchange.now + DIGEST_SECONDS
+        if self._digest_due <= exchange.now:
+            self._send_digest()
+        self._report_ending()
+
+    def _answer_req(self, name: str, frame: Frame) -> None:
+        """A `REQ` socket takes one reply: the final answer to a request, else a confirmation."""
+        asked = self._plain[name]
+        if frame[0] == "mail":
+            answer = next((a for a in frame[1] if a.performative in FINAL_ANSWERS), None)
+        elif asked.performative != "request":
+            answer = asked.answer(BROKER, "confirm", encode(None))
+        else:
+            answer = None
+        if answer:
+            self.door.send(self._addresses[name], _fields(answer), to_req=True)
+            self._dismiss(name)
+
+    def _repeat_publications(self) -> None:
+        if self.speaker.has_listeners():
+            for envelope in self.exchange.publications:
+                self.speaker.send(envelope.topic or "", _fields(envelope))
+        self.exchange.publications.clear()
+
+    def _send_digest(self) -> None:
+        self.door.send(LAUNCHER, ("digest", self.exchange.tap.digest(), self.exchange.directory()))
+        self._digest_due = None
+
+    def _report_ending(self) -> None:
+        exchange, ending = self.exchange, None
+        if exchange.quiet and (exchange.finished or self._must_finish):
+            waits = sorted({(request.sender, request.receiver) for request in exchange.requests})
+            ending = (bool(exchange.finished), waits)
+        if ending != self._ending:
+            self._ending = ending
+            self.door.send(LAUNCHER, ("ending", ending))
+
+
+def _fields(envelope: Message) -> dict[str, Any]:
+    return {field: value for field, value in envelope._asdict().items() if value is not None}
+
+
+def main(job: dict[str, Any]) -> None:
+    with Door(job["requests"]) as door, Loudspeaker(job["publications"]) as speaker:
+        Server(door, speaker, job).serve()
+        door.close(linger=0.2)  # The last orders and answers are still on their way.

@@ -1,0 +1,48 @@
+"""What the broker tells the launcher about the traffic, a few times a second."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+from .message import Message
+from .wire import with_content
+
+TAIL = 200
+TAIL_BYTES = 256 << 10
+
+
+class Tap:
+    """Counts every message, and keeps the latest ones: all of them if `record` is set."""
+
+    def __init__(self, record: bool = False) -> None:
+        self.record = record
+        self.dropped = 0
+        self.latencies: deque[float] = deque(maxlen=TAIL)
+        self._links: defaultdict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0])
+        self._latest: deque[tuple[float, Message]] = deque(maxlen=None if record else TAIL)
+
+    def see(self, envelope: Message, now: float) -> None:
+        link = self._links[envelope.performative, envelope.sender, envelope.receiver, envelope.topic]
+        link[0] += 1
+        link[1] += len(envelope.content)
+        self._latest.append((now, envelope))
+
+    def digest(self) -> dict[str, Any]:
+        """What has happened since the last digest."""
+        digest = {
+            "links": [(*key, *totals) for key, totals in self._links.items()],
+            "latencies": list(self.latencies),
+            "dropped": self.dropped,
+            "tail": self._tail(),
+            "recording": list(self._latest) if self.record else [],
+        }
+        self.__init__(self.record)
+        return digest
+
+    def _tail(self) -> list[tuple[float, Message]]:
+        """The latest messages. Where a content does not fit, its size stands in for it."""
+        tail, room = [], TAIL_BYTES
+        for _, (time, envelope) in zip(range(TAIL), reversed(self._latest), strict=False):
+            size = len(envelope.content)
+            tail.append((time, envelope if size <= room else with_content(envelope, size)))
+            room -= size if size <= room else 0
+        return tail[::-1]

@@ -1,0 +1,81 @@
+"""Frames, envelopes and their limits. `docs/wire.md` describes the format."""
+
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+import msgpack
+
+from .codec import encode
+from .message import PERFORMATIVES, Message
+
+Frame = tuple[Any, ...]
+
+LAUNCHER, AGENT_PREFIX = b"launcher", b"agent/"  # Socket addresses. Any other is a guest's.
+BROKER, DIRECTORY, CLIENT_PREFIX = "broker", "directory", "client-"
+
+MAX_CONTENT = 256 << 20
+MAX_FIELD = 1024
+CHUNK = 4 << 20
+WINDOW = 1 << 20  # Bytes under way on one link before its sender waits.
+_OVERHEAD = 400  # What an envelope takes in memory beyond its content.
+_TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
+
+
+def pack(frame: Any) -> bytes:
+    return msgpack.packb(frame)
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    return msgpack.unpackb(data, use_list=False)
+
+
+def envelopes(rows: Iterable[tuple[Any, ...]]) -> list[Message]:
+    return list(map(tuple.__new__, repeat(Message), rows))
+
+
+def chunks(data: bytes) -> Iterator[bytes]:
+    """An agent's state has no limit on its size, so it travels in pieces."""
+    return (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
+
+
+def weight(envelope: Message) -> int:
+    """What an envelope counts against windows and mailboxes, in bytes."""
+    return len(envelope.content) + _OVERHEAD
+
+
+def client_name(address: bytes) -> str:
+    return CLIENT_PREFIX + address.hex()
+
+
+def seal(message: Message) -> Message:
+    """The envelope of a message, or a `ValueError` that says why it cannot be sent."""
+    return check(with_content(message, encode(message.content)))
+
+
+def with_content(message: Message, content: Any) -> Message:
+    """`message._replace(content=content)`, at a third of the cost."""
+    return tuple.__new__(Message, (*message[:3], content, *message[4:]))
+
+
+def check(envelope: Message) -> Message:
+    for value in envelope[:3] + envelope[4:-1]:
+        if value is not None and (type(value) is not str or len(value) > MAX_FIELD):
+            field = next(f for f in _TEXT_FIELDS if getattr(envelope, f) is value)
+            raise ValueError(f"{field} must be text of at most {MAX_FIELD} characters")
+    if envelope.performative not in PERFORMATIVES:
+        known = ", ".join(sorted(PERFORMATIVES))
+        raise ValueError(f"{envelope.performative!r} is not a FIPA performative: use {known}")
+    if (envelope.receiver is None) == (envelope.topic is None):
+        raise ValueError("a message needs either a receiver or a topic")
+    if envelope.topic is not None and envelope.performative != "inform":
+        raise ValueError("only an inform can be published")
+    if type(envelope.content) is not bytes:
+        raise ValueError("content must be bytes: a value encoded with msgpack")
+    if (size := len(envelope.content)) > MAX_CONTENT:
+        raise ValueError(f"the content takes {size:,} bytes, and the limit is {MAX_CONTENT:,}")
+    if (due := envelope.reply_by) is not None and not (
+        type(due) in (int, float) and 1e9 < due < 1e11
+    ):
+        raise ValueError(f"reply_by must be a Unix time, such as time.time() + 5, not {due!r}")
+    return envelope

@@ -1,0 +1,85 @@
+"""Runs from Python: `up` starts one, and `connect` joins one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..broker.client import Client, Undelivered
+from .folder import PathLike, RunFolder, read_json
+from .live import Control, RunFailed, find_live
+
+
+class Run(Client):
+    """A live run. Besides `inform`, `publish` and `request`, it takes the commands' orders."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.path = folder.path
+        self._folder = folder
+        super().__init__(folder.endpoint("requests"), folder.is_live)
+
+    def status(self) -> dict[str, Any]:
+        """What `agentctl ps --json` prints."""
+        with Control(self._folder) as control:
+            return control.status()
+
+    def swap(
+        self, agent: str, target: str, set: list[str] | None = None, fresh: bool = False
+    ) -> dict[str, Any]:
+        with Control(self._folder) as control:
+            return control.ask("swap", agent, target, str(Path.cwd()), set or [], fresh)
+
+    def wait(self, timeout: float = float("inf")) -> dict[str, Any]:
+        """Waits for the run to end, and returns its summary. Raises `RunFailed` if it failed."""
+        self.flush()
+        deadline = time.monotonic() + timeout
+        while self._folder.is_live():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{self._folder} is still running after {timeout:g} seconds")
+            time.sleep(0.02)
+        return _outcome(self._folder)
+
+
+@contextmanager
+def connect(run: PathLike | None = None) -> Iterator[Run]:
+    """Joins a live run: with no folder, the only one. Leaving waits until all is acknowledged."""
+    with _client(find_live(run)) as client:
+        yield client
+
+
+@contextmanager
+def up(source: PathLike = "pairs", out: PathLike | None = None, **options: Any) -> Iterator[Run]:
+    """Starts a system or a topology file, with the options of `agentctl up`. Leaving stops it."""
+    from . import background
+
+    launcher, path, _ = background.start("new", {"source": source, "out": out, **options}, True)
+    folder = RunFolder(path)
+    try:
+        with _client(folder) as client:
+            yield client
+    except Undelivered:
+        if not folder.is_live():
+            _outcome(folder)  # An agent's traceback says more than that the run has ended.
+        raise
+    finally:
+        with launcher:
+            launcher.terminate()  # A fork of the caller may hold the tether open.
+    _outcome(folder)
+
+
+@contextmanager
+def _client(folder: RunFolder) -> Iterator[Run]:
+    client = Run(folder)
+    try:
+        yield client
+        client.flush()
+    finally:
+        client.close()
+
+
+def _outcome(folder: RunFolder) -> dict[str, Any]:
+    summary = read_json(folder.summary)
+    if summary["status"] in ("failed", "running"):
+        raise RunFailed(summary.get("error", "the launcher was killed"))
+    return summary

@@ -1,0 +1,59 @@
+"""A consistent cut of a run, and the file that holds one."""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..agents.spec import Spec
+from ..broker import CodecError, decode, encode
+from ..broker.journal import segments
+from ..broker.mistakes import BadInput
+from .folder import replacing
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Everything needed to go on. With no `states`, it is the start of the run."""
+
+    specs: dict[str, Spec]
+    states: dict[str, bytes] = field(default_factory=dict)
+    fresh: frozenset[str] = frozenset()
+    """Agents that were swapped here with `--fresh`."""
+    broker: bytes = b""
+    segment: int = 0
+    """The first part of the journal that the cut does not include."""
+    quiet: bool = False
+    budget: dict[str, float] = field(default_factory=dict)
+    ledger: dict[str, Any] = field(default_factory=dict)
+
+
+def save(cut: Cut, folder: Path, oldest_segment: int) -> None:
+    """Writes a zip file, then prunes what it supersedes."""
+    earlier = _files(folder)
+    path = folder / f"{int(earlier[-1].stem) + 1 if earlier else 0:06}.zip"
+    specs = {name: spec.model_dump(mode="json") for name, spec in cut.specs.items()}
+    with replacing(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("cut", encode(vars(cut) | {"specs": specs, "states": list(cut.states)}))
+        for name, state in cut.states.items():
+            archive.writestr(f"agents/{name}", state)
+    old_journal = [file for number, file in segments(folder).items() if number < oldest_segment]
+    for superseded in [*earlier, *old_journal, *folder.glob(".*.draft")]:
+        superseded.unlink()
+
+
+def load_latest(folder: Path) -> Cut:
+    if not (files := _files(folder)):
+        raise BadInput(f"{folder} holds no checkpoint")
+    try:
+        with zipfile.ZipFile(files[-1]) as archive:
+            fields = decode(archive.read("cut"))
+            states = {name: archive.read(f"agents/{name}") for name in fields["states"]}
+    except (zipfile.BadZipFile, KeyError, OSError, CodecError) as error:
+        raise BadInput(f"the checkpoint {files[-1]} is damaged: {error}") from None
+    specs = {name: Spec(**spec) for name, spec in fields["specs"].items()}
+    return Cut(**fields | {"specs": specs, "states": states})
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[0-9]*.zip"), key=lambda path: int(path.stem))

@@ -1,0 +1,48 @@
+"""The `agentctl` command. Each subcommand imports what it needs late, so that all start quickly."""
+
+from typing import Any
+
+import click
+
+from ..broker.client import Undelivered
+from ..broker.mistakes import BadInput
+from .commands import operate, results, start
+from .live import RunFailed
+from .text import printable
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (BadInput, RunFailed, Undelivered, TimeoutError) as error:
+            click.echo(f"Error: {printable(error)}", err=True)
+            ctx.exit(2 if isinstance(error, BadInput) else 1)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(
+    cls=Commands,
+    commands=[
+        start.up,
+        start.resume,
+        operate.ps,
+        operate.logs,
+        operate.monitor,
+        operate.send,
+        operate.swap,
+        operate.down,
+        results.evaluate,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="agentctl", prog_name="agentctl")
+def main() -> None:
+    """Reinforcement-learning agents that run as processes and talk over ZeroMQ.
+
+    Try: agentctl up --pairs 3
+    """

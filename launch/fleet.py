@@ -1,0 +1,271 @@
+"""One set of processes, a broker and its agents, from their start to their end."""
+
+import itertools
+import signal
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from ..agents.spec import Spec
+from ..broker.link import Link
+from ..broker.wire import AGENT_PREFIX, BROKER, LAUNCHER, Frame, chunks
+from .checkpoints import Cut
+from .ledger import Ledger
+from .plan import Plan
+from .processes import Process, Processes
+
+_serials = itertools.count(1)
+
+
+class Trouble(Exception):
+    """Something is wrong with one process."""
+
+    def __init__(self, process: Process, story: str) -> None:
+        super().__init__(story)
+        self.process = process
+
+
+class Lost(Trouble):
+    """It was killed or is frozen, through no fault of its code, so trying again may work."""
+
+
+class Raised(Trouble):
+    """Its code failed, and would again."""
+
+
+class Refused(Raised):
+    """It found a mistake in what the user gave it."""
+
+
+class Stuck(Exception):
+    """The agents cannot go on, though none of them has raised."""
+
+
+class Overdue(Exception):
+    """The deadline passed while the named processes had yet to answer."""
+
+
+@dataclass(eq=False)
+class Member:
+    """An agent's process. `stage` is the last thing that it has reported."""
+
+    spec: Spec
+    process: Process
+    stage: str = "starting"
+    device: str = "cpu"
+    settings: dict[str, Any] = field(default_factory=dict)
+    declared: Collection[str] = ()
+    topics: Collection[str] = ()
+    state: list[bytes] = field(default_factory=list)
+
+
+class Fleet:
+    """`pause` is called whenever the fleet has to wait, and blocks until there may be news."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        endpoints: dict[str, str],
+        processes: Processes,
+        ledger: Ledger,
+        pause: Callable[[], None],
+    ) -> None:
+        self.link = Link(endpoints["requests"], LAUNCHER)
+        self.members: dict[str, Member] = {}
+        self.directory: dict[str, dict[str, Any]] = {}
+        self.ending: tuple[bool, list[tuple[str, str]]] | None = None
+        """Set when the run goes quiet: whether an agent has finished, and who waits for whom."""
+        self.deadline = inf
+        self._plan, self._endpoints = plan, endpoints
+        self._processes, self._ledger, self._pause = processes, ledger, pause
+        self._watched: dict[bytes, Member] = {}
+        self._troubles: list[Exception] = []
+        self._snapshot: Frame | None = None
+        self._names = list(plan.cut.specs)
+        self.broker = Process(BROKER, b"", "plain")
+
+    def load(self, cut: Cut) -> None:
+        """Starts every process, and waits until each has its state. No hook runs but `setup`."""
+        topology = self._plan.topology
+        if any(spec.device for spec in cut.specs.values()):
+            self._processes.warm_up("torch")
+        job = {
+            "roles": {name: spec.role for name, spec in cut.specs.items()},
+            "journal": str(self._plan.folder.checkpoints),
+            "segment": cut.segment,
+            **topology.run.model_dump(),
+        }
+        self.broker = self._start("plain", BROKER, "agentctl.broker.server", job)
+        self.link.send("restore", cut.broker)
+        self.members = {name: self.launch(spec) for name, spec in cut.specs.items()}
+        self.wait_for("loaded", self.members.values())
+        self.restore(self.members.values(), cut)
+
+    def open(self, cut: Cut, occasion: str | None) -> None:
+        self.seat(self.members.values(), cut)
+        self.link.send("open")
+        self.go(occasion)
+
+    def launch(self, spec: Spec) -> Member:
+        """Starts a process for `spec`. It gets no mail until it is given a seat."""
+        learners = [name for name, other in self._plan.cut.specs.items() if other.device]
+        job = {
+            "spec": spec.model_dump(mode="json"),
+            "names": self._names,
+            "slot": learners.index(spec.name) if spec.device else 0,
+            "seed": self._plan.topology.seed,
+            "budget": self._plan.topology.limits,
+            "code": str(self._plan.folder.code),
+        }
+        kind = "torch" if spec.device else "plain"
+        member = Member(spec, self._start(kind, spec.name, "agentctl.agents.process", job))
+        self._watched[member.process.address] = member
+        return member
+
+    def restore(self, members: Collection[Member], cut: Cut, seconds: float = inf) -> None:
+        for member in members:
+            for chunk in chunks(cut.states.get(member.spec.name, b"")):
+                self._tell(member, "state", chunk)
+            self._tell(member, "restore", member.spec.name in cut.fresh)
+        self.wait_for("ready", members, seconds)
+
+    def seat(self, members: Iterable[Member], cut: Cut) -> None:
+        """From now on, mail for these agents' names goes to these processes."""
+        for member in list(members):
+            name = member.spec.name
+            self.link.send("seat", name, member.process.address, member.topics, name in cut.fresh)
+            self.members[name] = member
+
+    def dismiss(self, members: Iterable[Member]) -> None:
+        for member in members:
+            del self._watched[member.process.address]
+            member.process.kill()
+        self._troubles = [
+            trouble
+            for trouble in self._troubles
+            if not isinstance(trouble, Trouble) or trouble.process.address in self._watched
+        ]
+
+    def go(self, occasion: str | None = None) -> None:
+        self._order_all("running", "go", occasion, self._ledger.run_seconds)
+
+    def hold(self) -> Cut:
+        """Stops every agent between two hooks, until `go`, and returns the cut."""
+        self._order_all("saving", "save")
+        self.wait_for("saved", self.members.values())
+        self._snapshot = None
+        self.link.send("snapshot")
+        self._wait(lambda: [] if self._snapshot else [BROKER])
+        assert self._snapshot
+        broker, segment = self._snapshot
+        states = {name: b"".join(member.state) for name, member in self.members.items()}
+        for member in self.members.values():
+            member.state.clear()
+        return Cut(
+            specs={name: member.spec for name, member in self.members.items()},
+            states=states,
+            broker=broker,
+            segment=segment,
+            quiet=self.ending is not None,
+            budget=self._plan.topology.budget.model_dump(exclude_none=True),
+            ledger=self._ledger.state_dict(),
+        )
+
+    def stop(self) -> None:
+        self._order_all("stopping", "stop")
+        self.wait_for("stopped", self.members.values())
+
+    def close(self, patience: float) -> None:
+        """Asks, terminates, then kills. With no patience it kills at once."""
+        for member in self._watched.values():
+            self._tell(member, "exit")
+        self.link.send("exit")
+        self._processes.end_all(patience)
+        self.link.close()
+
+    def wait_for(self, stage: str, members: Collection[Member], seconds: float = inf) -> None:
+        began = time.monotonic()
+
+        def pending() -> list[str]:
+            late = [member for member in members if member.stage != stage]
+            if late and time.monotonic() - began > seconds:
+                raise Raised(late[0].process, f"it was not {stage} after {seconds:g} seconds")
+            return [member.spec.name for member in late]
+
+        self._wait(pending)
+
+    def listen(self) -> None:
+        """Takes in what has arrived, and raises the first trouble."""
+        self._processes.update()
+        for _ in range(1000):
+            if not (frame := self.link.receive(0)):
+                break
+            self._take(frame)
+        if self._troubles:
+            raise self._troubles.pop(0)
+        self._check(self.broker)
+        for member in self._watched.values():
+            self._check(member.process)
+
+    def _wait(self, pending: Callable[[], list[str]]) -> None:
+        while names := pending():
+            if time.monotonic() > self.deadline:
+                raise Overdue(BROKER if self.broker.frozen_since else ", ".join(names))
+            self._pause()
+            self.listen()
+
+    def _check(self, process: Process) -> None:
+        code, frozen = process.exit_code, process.frozen_since
+        if code is not None and code < 0:
+            raise Lost(process, f"{process.name} was killed by {signal.Signals(-code).name}")
+        if code is not None:
+            log = self._plan.folder.log(process.name if process.pid else "launcher")
+            last = "\n".join(log.read_text(errors="replace").splitlines()[-20:])
+            raise Raised(process, f"its process exited with code {code}\n{last}".rstrip())
+        if frozen and time.monotonic() - frozen > self._plan.topology.run.frozen_seconds:
+            raise Lost(process, f"{process.name} was frozen")
+
+    def _take(self, frame: Frame) -> None:
+        match frame:
+            case ("report", address, report) if address in self._watched:
+                self._take_report(self._watched[address], report)
+            case ("digest", digest, directory):
+                self._ledger.add_digest(digest)
+                self.directory = directory
+            case ("snapshot", state, segment):
+                self._snapshot = state, segment
+            case ("ending", ending):
+                self.ending = ending
+            case ("overflow", story):
+                self._troubles.append(Stuck(story))
+
+    def _take_report(self, member: Member, report: Frame) -> None:
+        match report:
+            case ("reports", reports):
+                self._ledger.add_reports(member.spec, reports)
+            case ("state", chunk):
+                member.state.append(chunk)
+            case ("loaded", *details):
+                member.stage = "loaded"
+                member.device, member.settings, member.declared = details
+            case ("ready", topics):
+                member.stage, member.topics = "ready", topics
+            case ("saved" | "stopped" as stage,):
+                member.stage = stage
+            case ("failed", story, is_mistake):
+                self._troubles.append((Refused if is_mistake else Raised)(member.process, story))
+
+    def _start(self, kind: str, name: str, module: str, job: dict[str, Any]) -> Process:
+        job |= self._endpoints | {"module": module, "log": str(self._plan.folder.log(name))}
+        job["address"] = AGENT_PREFIX + f"{name}/{next(_serials)}".encode()
+        return self._processes.start(kind, name, job)
+
+    def _order_all(self, stage: str, *order: Any) -> None:
+        for member in self.members.values():
+            member.stage = stage
+            self._tell(member, *order)
+
+    def _tell(self, member: Member, *order: Any) -> None:
+        self.link.send("tell", member.process.address, order)

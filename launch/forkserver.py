@@ -1,0 +1,147 @@
+"""A process that imports the libraries once, then forks a child for each job on its stdin.
+
+It reports on its children on stdout. When stdin closes, because the launcher has ended in any way
+at all, it kills them. It starts no thread and makes no socket, so forking it is safe.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from typing import Any, NoReturn
+
+import msgpack
+
+
+class Server:
+    def __init__(self, spawn: bool) -> None:
+        self._spawn = spawn
+        self._children: dict[int, bytes] = {}
+        self._jobs, self._events = os.dup(0), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)  # A library that prints on import must not garble the events.
+        self._lifeline, self._lifeline_end = os.pipe()
+        self._wakeup, self._wakeup_end = os.pipe()
+
+    def serve(self) -> None:
+        os.set_blocking(self._wakeup_end, False)
+        signal.set_wakeup_fd(self._wakeup_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        jobs = msgpack.Unpacker()
+        while True:
+            readable, _, _ = select.select([self._jobs, self._wakeup], [], [])
+            if self._wakeup in readable:
+                os.read(self._wakeup, 4096)
+                self._reap()
+            if self._jobs in readable:
+                if not (data := os.read(self._jobs, 1 << 16)):
+                    return
+                jobs.feed(data)
+                for job in jobs:
+                    self._fork(job)
+
+    def kill_children(self) -> None:
+        for pid in self._children:
+            kill_group(pid, signal.SIGKILL)
+        for pid in self._children:
+            os.waitpid(pid, 0)
+
+    def _fork(self, job: dict[str, Any]) -> None:
+        if pid := os.fork():
+            with contextlib.suppress(OSError):  # Both do it, so the group exists whoever is first.
+                os.setpgid(pid, pid)
+            self._children[pid] = job["address"]
+            self._report(job["address"], "started", pid)
+            return
+        try:
+            self._become(job)
+        finally:
+            os._exit(1)
+
+    def _become(self, job: dict[str, Any]) -> NoReturn:
+        os.setpgid(0, 0)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for fd in (self._jobs, self._events, self._lifeline_end, self._wakeup, self._wakeup_end):
+            os.close(fd)
+        log = os.open(job["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        if not self._spawn:
+            run(job, self._lifeline)
+        with tempfile.TemporaryFile() as file:
+            file.write(msgpack.packb(job))
+            file.seek(0)
+            os.dup2(file.fileno(), 0)
+        os.set_inheritable(self._lifeline, True)
+        command = [sys.executable, "-P", "-m", __spec__.name, "child", str(self._lifeline)]
+        os.execv(sys.executable, command)
+
+    def _reap(self) -> None:
+        while self._children:
+            pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            if not pid:
+                return
+            if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
+                self._report(self._children[pid], "frozen", os.WIFSTOPPED(status))
+            else:
+                kill_group(pid, signal.SIGKILL)  # Whatever the agent itself started.
+                self._report(self._children.pop(pid), "exited", os.waitstatus_to_exitcode(status))
+
+    def _report(self, *event: Any) -> None:
+        os.write(self._events, msgpack.packb(event))
+
+
+def kill_group(pid: int, how: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, how)
+
+
+def run(job: dict[str, Any], lifeline: int) -> NoReturn:
+    threading.Thread(target=_die_with_server, args=(lifeline,), daemon=True).start()
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(line_buffering=True, encoding="utf-8", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
+    code = 1
+    try:
+        importlib.import_module(job["module"]).main(job)
+        code = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        os._exit(code)
+
+
+def _die_with_server(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(mode: str, argument: str, *preload: str) -> None:
+    if mode == "child":
+        run(msgpack.unpackb(sys.stdin.buffer.read()), int(argument))
+    server = Server(spawn=mode == "spawn")
+    gc.disable()
+    for module in preload if mode == "fork" else ():
+        importlib.import_module(module)
+    gc.freeze()  # Otherwise each child's collector would touch, and so copy, these pages.
+    gc.enable()
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            server.serve()
+        finally:
+            server.kill_children()
+    shutil.rmtree(argument, ignore_errors=True)  # The sockets, which a killed launcher leaves.
+    os._exit(0)  # Unloading torch takes a noticeable time.
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,128 @@
+"""All that a run writes about itself: metrics, policies, the recording and its events."""
+
+import copy
+import json
+import os
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any
+
+from ..agents.spec import Spec
+from ..broker.wire import pack
+from .folder import RunFolder, read_json, replacing, write_json
+from .traffic import Traffic
+
+HISTORY = 32
+
+
+class Metrics:
+    """Each agent's last value of every key, and the recent numbers for sparklines."""
+
+    def __init__(self) -> None:
+        self.values: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._history: dict[tuple[str, str], deque[float]] = {}
+
+    def add(self, name: str, row: dict[str, Any]) -> None:
+        self.values[name] |= row
+        for key, value in row.items():
+            if type(value) in (int, float):
+                self._history.setdefault((name, key), deque(maxlen=HISTORY)).append(value)
+
+    def trend(self, name: str) -> tuple[str, list[float]] | None:
+        """The agent's `score` or, failing that, its first number."""
+        keys = (key for key in ("score", *self.values[name]) if (name, key) in self._history)
+        return next(((key, list(map(float, self._history[name, key]))) for key in keys), None)
+
+
+class Ledger:
+    """Metrics and traffic go back with the fleet. Events and time do not: they did happen."""
+
+    def __init__(self, folder: RunFolder, record: bool, state: dict[str, Any]) -> None:
+        self.traffic = Traffic()
+        self.changed = True
+        self._folder = folder
+        earlier = read_json(folder.summary) if folder.summary.exists() else {}
+        self.events: list[dict[str, Any]] = earlier.get("events", [])
+        self.earlier_cpu: float = earlier.get("cpu_seconds", 0.0)
+        self._began = time.monotonic() - earlier.get("wall_seconds", 0.0)
+        self._files = {"metrics": folder.metrics.open("ab")}
+        if record:
+            self._files["recording"] = folder.recording.open("ab")
+        self._recall(state)
+
+    @property
+    def wall_seconds(self) -> float:
+        return round(time.monotonic() - self._began, 3)
+
+    @property
+    def run_seconds(self) -> float:
+        """The time that the agents have had, which `--seconds` limits."""
+        return time.monotonic() - self._run_began
+
+    def note(self, kind: str, text: str, **details: Any) -> None:
+        self.events.append({"kind": kind, "wall_seconds": self.wall_seconds, "text": text} | details)
+        self.changed = True
+        self.write_log("launcher", text)
+
+    def write_log(self, name: str, text: str) -> None:
+        # A full disk must not hide the trouble that is being reported: the summary has it too.
+        with suppress(OSError), self._folder.log(name).open("a", encoding="utf-8") as log:
+            log.write(text + "\n")
+
+    def add_reports(self, spec: Spec, reports: list[Any]) -> None:
+        self.changed = True
+        for kind, *body in reports:
+            if kind == "policy":
+                self._save_policy(spec, *body)
+                continue
+            row = json.loads(body[0])
+            self.metrics.add(spec.name, row)
+            stamp = {"agent": spec.name, "wall_seconds": self.wall_seconds}
+            self._files["metrics"].write(json.dumps(stamp | row | stamp).encode() + b"\n")
+
+    def add_digest(self, digest: dict[str, Any]) -> None:
+        self.changed = True
+        self.traffic.add(digest)
+        if digest["recording"]:
+            self._files["recording"].writelines(map(pack, digest["recording"]))
+
+    def flush(self, durable: bool = False) -> None:
+        for file in self._files.values():
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+
+    def close(self) -> None:
+        for file in self._files.values():
+            with suppress(OSError):
+                file.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "sizes": {name: file.tell() for name, file in self._files.items()},
+            "values": copy.deepcopy(dict(self.metrics.values)),
+            "traffic": self.traffic.state_dict(),
+            "run_seconds": self.run_seconds,
+        }
+
+    def go_back(self, state: dict[str, Any]) -> None:
+        """An empty state is the start of the run."""
+        for name, file in self._files.items():
+            file.truncate(min(state.get("sizes", {}).get(name, 0), file.seek(0, os.SEEK_END)))
+            file.seek(0, os.SEEK_END)
+        self._recall(state)
+
+    def _recall(self, state: dict[str, Any]) -> None:
+        self.metrics = Metrics()
+        for name, values in state.get("values", {}).items():
+            self.metrics.add(name, values)
+        self.traffic.load_state_dict(state.get("traffic", {}))
+        self._run_began = time.monotonic() - state.get("run_seconds", 0.0)
+
+    def _save_policy(self, spec: Spec, weights: bytes, digest: str, card: dict[str, Any]) -> None:
+        with replacing(self._folder.policies / f"{spec.name}.pt") as file:
+            file.write(weights)
+        card |= {"spec": spec.model_dump(mode="json")}
+        write_json(self._folder.policies / f"{spec.name}.json", card)
+        self.metrics.values[spec.name]["weights_sha256"] = digest

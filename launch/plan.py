@@ -1,0 +1,116 @@
+"""What a launcher starts from: a new run folder, or one that it resumes."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from ..agents.spec import Spec
+from ..broker.mistakes import BadInput, suggest
+from . import checkpoints, sources
+from .checkpoints import Cut
+from .folder import PathLike, RunFolder, replacing
+from .options import build_topology, on_device, read_toml
+from .topology import Topology
+
+
+@dataclass
+class Plan:
+    folder: RunFolder
+    topology: Topology
+    cut: Cut
+    is_new: bool
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> "Plan":
+        topology, home = build_topology(source, **options)
+        folder = RunFolder.create(out, topology.system)
+        try:
+            plan = cls(folder, topology, Cut(_specs(topology, home, folder)), is_new=True)
+            plan._point_at_stored_code()
+            plan.write_config()
+            checkpoints.save(plan.cut, folder.checkpoints, 0)
+        except BaseException:
+            folder.discard()
+            raise
+        return plan
+
+    @classmethod
+    def resume(cls, run: PathLike, device: str | None = None, **budget: Any) -> "Plan":
+        folder = RunFolder.open(run)
+        with folder.lock():
+            tables = read_toml(folder.config)
+            if budget := {name: limit for name, limit in budget.items() if limit is not None}:
+                _check_not_lower(budget, tables.get("budget", {}))
+                tables["budget"] = budget
+            topology = Topology.from_tables(tables)
+            cut = checkpoints.load_latest(folder.checkpoints)
+            specs, changed = {}, {}
+            for name, spec in cut.specs.items():
+                spec, files = sources.reread(spec, folder.code)
+                specs[name] = spec.model_copy(update={"device": spec.device and device or spec.device})
+                changed |= dict.fromkeys(files)
+        notes = [f"{file} has changed, and its new version is used" for file in changed]
+        topology = on_device(topology, device) if device else topology
+        return cls(folder, topology, replace(cut, specs=specs), False, notes)
+
+    def complete(self, checked: dict[str, dict[str, Any]], declared: set[str]) -> None:
+        """Adds the defaults, which only the agents' processes know, to a new run's settings."""
+        for section in self.topology.shared.keys() - declared:
+            choices = sorted(declared | Topology.model_fields.keys())
+            raise BadInput(f"no agent has the settings [{section}]. {suggest(section, choices)}")
+        tables = self.topology.tables()
+        for role, settings in checked.items():
+            own = tables["agents"][role]["settings"]
+            for key, value in settings.items():
+                if key not in self.topology.shared:
+                    own[key] = value
+                elif key not in own:
+                    tables[key] = tables[key] | value
+        self.topology = Topology.from_tables(tables)
+
+    def occasion(self) -> str | None:
+        """Which hook the agents begin with, when they start from `cut`."""
+        if not self.cut.states:
+            return "start"
+        if self.cut.budget == self.topology.budget.model_dump(exclude_none=True):
+            return None
+        return "resume" if self.cut.quiet else "resume-finished"
+
+    def write_config(self) -> None:
+        with replacing(self.folder.config) as file:
+            tomli_w.dump(self.topology.tables(), file)
+
+    def _point_at_stored_code(self) -> None:
+        """So that `agentctl up config.toml` repeats the run after the originals have changed."""
+        tables, packages = self.topology.tables(), {}
+        listed = {Path(path).name for path in self.topology.code}
+        for spec in self.cut.specs.values():
+            stored = f"{self.folder.code.name}/{spec.bundle}"
+            in_file = spec.target.startswith("/")
+            packages |= {n: f"{stored}/{n}" for n in spec.origins if n in listed or not in_file}
+            if in_file:
+                tables["agents"][spec.role]["class"] = f"{stored}/{spec.class_name}"
+        self.topology = Topology.from_tables(tables | {"code": list(packages.values())})
+
+
+def _specs(topology: Topology, home: Path, folder: RunFolder) -> dict[str, Spec]:
+    packages = [home / path for path in topology.code]
+    fields = {
+        role: entry.model_dump(mode="json", include={"device", "threads", "settings"})
+        | sources.gather(entry.target, home, packages, folder.code)
+        for role, entry in topology.agents.items()
+    }
+    shared = topology.model_dump(mode="json", include=set(topology.shared))
+    return {
+        name: Spec(name=name, role=role, offered=shared, **fields[role])
+        for name, role in topology.roles().items()
+    }
+
+
+def _check_not_lower(budget: dict[str, float], before: dict[str, float]) -> None:
+    for name in budget.keys() & before.keys():
+        if budget[name] < before[name]:
+            raise BadInput(f"--{name} is the new total, and this run's is already {before[name]}")

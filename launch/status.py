@@ -1,0 +1,97 @@
+"""How a run stands: the summary on disk, and the fuller answer that a live launcher gives."""
+
+import os
+import socket
+import time
+from typing import Any
+
+from .fleet import Fleet, Member
+from .ledger import Ledger
+from .plan import Plan
+from .processes import Process
+
+_HOST = socket.gethostname()
+
+
+def summarise(
+    plan: Plan, fleet: Fleet | None, ledger: Ledger, status: str, cpu_seconds: float
+) -> dict[str, Any]:
+    recoveries = sum(event["kind"] == "recovery" for event in ledger.events)
+    restarts = recoveries + sum(event["kind"] == "rollback" for event in ledger.events)
+    sent, members = ledger.traffic.sent_by(), fleet.members if fleet else {}
+    agents = {}
+    for name, spec in plan.cut.specs.items():
+        member = members.get(name)
+        facts = {
+            "pid": member and member.process.pid,
+            "host": _HOST,
+            "device": member and member.device,
+            "class": (member.spec if member else spec).class_name,
+            "restarts": restarts,
+            "messages_sent": sent[name],
+        }
+        agents[name] = facts | ledger.metrics.values[name] | facts
+    return {
+        "system": plan.topology.system,
+        "status": status,
+        "seed": plan.topology.seed,
+        "run": str(plan.folder.path),
+        "wall_seconds": ledger.wall_seconds,
+        "cpu_seconds": round(ledger.earlier_cpu + cpu_seconds, 2),
+        "messages": {"inform": 0, "request": 0, **+ledger.traffic.performatives},
+        "recoveries": recoveries,
+        "events": ledger.events,
+        "agents": agents,
+    }
+
+
+class Gauge:
+    """Each process's CPU share and memory, measured only when asked and at most once a second."""
+
+    def __init__(self) -> None:
+        self._readings: dict[bytes, tuple[float, float, float | None, int]] = {}
+
+    def read(self, process: Process) -> dict[str, Any]:
+        now = time.monotonic()
+        then, spent, share, memory = self._readings.get(process.address, (process.born, 0, None, 0))
+        if share is None or now - then >= 1:
+            total, memory = process.usage()
+            share = max(total - spent, 0) / (now - then)
+            self._readings[process.address] = (now, total, share, memory)
+        return {"pid": process.pid, "cpu": round(share, 3), "memory": memory}
+
+
+def describe(plan: Plan, fleet: Fleet, ledger: Ledger, gauge: Gauge) -> dict[str, Any]:
+    sent = ledger.traffic.sent_by()
+    agents = {
+        name: gauge.read(member.process)
+        | {
+            "host": _HOST,
+            "state": _state(member, fleet),
+            "class": member.spec.class_name,
+            "device": member.device,
+            "mailbox": fleet.directory.get(name, {}).get("mailbox", 0),
+            "messages_sent": sent[name],
+            "metrics": ledger.metrics.values[name],
+            "trend": ledger.metrics.trend(name),
+        }
+        for name, member in fleet.members.items()
+    }
+    return {
+        "system": plan.topology.system,
+        "run": str(plan.folder.path),
+        "wall_seconds": ledger.wall_seconds,
+        "messages": dict(+ledger.traffic.performatives),
+        "agents": agents,
+        "broker": gauge.read(fleet.broker),
+        "launcher": {"pid": os.getpid()},
+        "events": ledger.events[-10:],
+    }
+
+
+def _state(member: Member, fleet: Fleet) -> str:
+    if member.process.frozen_since:
+        return "frozen"
+    if member.stage in ("starting", "loaded", "ready"):
+        return "starting"
+    return fleet.directory.get(member.spec.name, {}).get("state", "running")

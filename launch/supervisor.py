@@ -1,0 +1,289 @@
+"""The launcher's main loop: it starts a fleet, checkpoints it, recovers it and ends it."""
+
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from math import inf
+from typing import Any
+
+from ..broker.link import Door, wait_for_any
+from ..broker.mistakes import BadInput
+from ..broker.wire import BROKER, unpack
+from . import checkpoints
+from .checkpoints import Cut
+from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck
+from .folder import write_json
+from .ledger import Ledger
+from .live import private_sockets
+from .plan import Plan
+from .processes import Processes
+from .status import Gauge, describe, summarise
+from .swap import Probation, Swap, SwapRefused, hand_over
+from .traffic import party
+
+TICK = 0.25
+STOP_SECONDS = 5  # How long a stop waits for its checkpoint.
+LAST_ROUND_SECONDS = 60  # How far past `--seconds` agents that keep their own time may go.
+CHECKPOINT_SHARE = 0.02  # Checkpoints are spaced out so that they take no more of the time.
+
+
+class Supervisor:
+    """`on_ready` is called when the agents first run, and `on_tick` a few times a second."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        on_ready: Callable[[], None] = lambda: None,
+        on_tick: Callable[["Supervisor"], None] = lambda _: None,
+    ) -> None:
+        self.plan = plan
+        self.interrupted = False
+        self.error: str | None = None
+        self._on_ready, self._on_tick = on_ready, on_tick
+        self._started = False
+        self._stop_by = inf
+        self._recoveries = 0
+        self._probation, self._gauge = Probation(), Gauge()
+        self._swaps: deque[tuple[bytes, Swap]] = deque()
+        self._tick_due = self._summary_due = self._checkpoint_due = 0.0
+
+    def run(self) -> dict[str, Any]:
+        """Returns the summary. Raises `BadInput` if the agents refuse to start."""
+        try:
+            return self._run()
+        except BadInput:
+            if self.plan.is_new:
+                self.plan.folder.discard()
+            raise
+
+    def stop(self) -> None:
+        self._stop_by = min(self._stop_by, time.monotonic() + STOP_SECONDS)
+
+    def status(self) -> dict[str, Any]:
+        return describe(self.plan, self._fleet, self._ledger, self._gauge)
+
+    def _run(self) -> dict[str, Any]:
+        folder = self.plan.folder
+        with ExitStack() as stack:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                    stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
+            private, self._endpoints = stack.enter_context(private_sockets(folder))
+            self._ledger = Ledger(folder, self.plan.topology.run.record, self.plan.cut.ledger)
+            stack.callback(self._ledger.close)
+            self._control = stack.enter_context(Door(self._endpoints["control"]))
+            self._processes = Processes(private, folder.log("launcher"))
+            try:
+                status = self._see_through()
+            finally:
+                self._processes.close()
+            return self._write_summary(status)
+
+    def _interrupt(self, *_: object) -> None:
+        if self.interrupted:
+            self._stop_by = 0  # A second Ctrl-C gives up on the checkpoint.
+        self.interrupted = True
+        self.stop()
+
+    def _see_through(self) -> str:
+        """Runs one fleet after another, until one ends for good. Returns the status."""
+        while True:
+            self._fleet = Fleet(
+                self.plan, self._endpoints, self._processes, self._ledger, self._pause
+            )
+            patience = 1.0
+            try:
+                self._start()
+                return self._serve()
+            except Overdue as overdue:
+                self._note("stop", f"{overdue} did not answer in time, so the last checkpoint stands")
+                return "stopped"
+            except OSError as error:
+                self.error = f"cannot write to {self.plan.folder}: {error.strerror}"
+                return "failed"
+            except (Lost, Raised, Stuck) as trouble:
+                if not (self._recover(trouble) or self._undo_swap(trouble)):
+                    return self._fail(trouble)
+                if self._stop_by < inf:
+                    return "stopped"
+                patience = 0.0
+            finally:
+                self._fleet.close(patience)
+
+    def _start(self) -> None:
+        plan, fleet = self.plan, self._fleet
+        fleet.load(plan.cut)
+        if plan.is_new and not self._started:
+            members = fleet.members.values()
+            declared = {key for member in members for key in member.declared}
+            plan.complete({member.spec.role: member.settings for member in members}, declared)
+        self._ledger.go_back(plan.cut.ledger)
+        fleet.open(plan.cut, plan.occasion())
+        self._checkpoint_due = time.monotonic() + plan.topology.run.checkpoint_seconds
+        if not self._started:
+            self._started = True
+            plan.write_config()
+            for note in plan.notes:
+                self._note("resume", note)
+            self._write_summary("running")
+            self._on_ready()
+
+    def _serve(self) -> str:
+        fleet, topology = self._fleet, self.plan.topology
+        last_round = LAST_ROUND_SECONDS if topology.run.must_finish else 0
+        time_limit = (topology.budget.seconds or inf) + last_round
+        while True:
+            if self._stop_by < inf:
+                return self._end(fleet.hold(), "stopped")
+            if self._ledger.run_seconds >= time_limit:
+                return self._end(fleet.hold(), "finished")
+            if fleet.ending:
+                cut = fleet.hold()
+                if fleet.ending:  # A client's message may have come in the meantime.
+                    _check_ending(*fleet.ending)
+                    return self._end(cut, "finished")
+                fleet.go()
+            elif self._swaps:
+                self._swap()
+            elif time.monotonic() >= self._checkpoint_due:
+                self._checkpoint()
+            else:
+                self._pause()
+                fleet.listen()
+
+    def _checkpoint(self) -> None:
+        began = time.monotonic()
+        cut = self._fleet.hold()
+        self._fleet.go()
+        self._keep(cut)
+        now, least = time.monotonic(), self.plan.topology.run.checkpoint_seconds
+        self._checkpoint_due = now + max(least, (now - began) / CHECKPOINT_SHARE)
+
+    def _keep(self, cut: Cut) -> bool:
+        """Makes `cut` the one to go back to. False if it could not be written."""
+        self.plan.cut = cut
+        oldest = min([cut.segment, *(trial.before.segment for trial in self._probation.trials())])
+        try:
+            self._ledger.flush(durable=True)
+            checkpoints.save(cut, self.plan.folder.checkpoints, oldest)
+        except OSError as error:
+            self._note("disk", f"a checkpoint failed ({error.strerror}); the previous one stands")
+            return False
+        return True
+
+    def _end(self, cut: Cut, status: str) -> str:
+        kept = self._keep(cut)
+        self._stop_by += 2  # For `on_stop`, whatever the checkpoint took.
+        self._fleet.stop()
+        if not kept:
+            self.error = "the last checkpoint could not be written, so `resume` will repeat some work"
+        return status if kept else "failed"
+
+    def _swap(self) -> None:
+        """The command stays queued until it has an answer, so a recovery tries it again."""
+        asker, swap = self._swaps[0]
+        try:
+            answer = "done", self._carry_out(swap)
+        except BadInput as error:
+            answer = "bad input", str(error)
+        except SwapRefused as refusal:
+            answer = "bad input" if refusal.is_mistake else "failed", str(refusal)
+            self._note("refusal", str(refusal))
+        except OSError as error:
+            answer = "failed", f"the swap cannot be saved: {error.strerror}"
+        self._swaps.popleft()
+        self._control.send(asker, answer)
+
+    def _carry_out(self, swap: Swap) -> dict[str, Any]:
+        specs = swap.specs(self._fleet, self.plan)
+        seconds = self.plan.topology.run.probation_seconds
+        trial, pause = hand_over(self._fleet, specs, swap.fresh, seconds)
+        self._probation.add(trial)
+        self._note("swap", f"{trial.names} now runs {trial.class_name}", agents=list(specs))
+        if not self._keep(trial.applied_to(trial.before)):
+            raise SwapRefused("the swap took effect, but could not be written to disk")
+        return {"agents": list(specs), "class": trial.class_name, "pause_seconds": round(pause, 4)}
+
+    def _recover(self, trouble: Exception) -> bool:
+        limit = self.plan.topology.run.recoveries
+        if not isinstance(trouble, Lost) or self._recoveries >= limit:
+            return False
+        self._recoveries += 1
+        place = "the last checkpoint" if self.plan.cut.states else "the start"
+        text = f"{trouble}, so the fleet goes back to {place} ({self._recoveries} of {limit})"
+        self._note("recovery", text, agents=[trouble.process.name])
+        return True
+
+    def _undo_swap(self, trouble: Exception) -> bool:
+        suspect = trouble.process.name if isinstance(trouble, Raised | Lost) else None
+        if not (undone := self._probation.undo(suspect)):
+            return False
+        cut, trial = undone
+        text = f"the swap of {trial.names} to {trial.class_name} is undone, as it failed:\n{trouble}"
+        self._note("rollback", text, agents=list(trial.specs))
+        self._keep(cut)
+        return True
+
+    def _fail(self, trouble: Exception) -> str:
+        self.error = str(trouble)
+        if isinstance(trouble, Lost):
+            self.error += f", and the run has used its {self._recoveries} recoveries"
+        elif isinstance(trouble, Raised):
+            name = trouble.process.name
+            if isinstance(trouble, Refused) and not self._started:
+                raise BadInput(f"{name}: {trouble}")
+            self.error = f"{'the broker' if name == BROKER else name} failed:\n{trouble}"
+            self._ledger.write_log(name, str(trouble))
+        return "failed"
+
+    def _pause(self) -> None:
+        """Waits for news, and meanwhile answers commands and keeps the summary fresh."""
+        wait_for_any([self._fleet.link, self._control, *self._processes.descriptors()], TICK)
+        while command := self._control.receive(0):
+            self._obey(command[0], unpack(command[1][0]))
+        now = time.monotonic()
+        if now >= self._tick_due and self._started:
+            self._tick_due = now + TICK
+            self._on_tick(self)
+            if self._ledger.changed and now >= self._summary_due:
+                self._write_summary("running")
+        self._fleet.deadline = self._stop_by
+
+    def _obey(self, asker: bytes, command: tuple[Any, ...]) -> None:
+        match command:
+            case ("status", since):
+                traffic = {} if since is None else {"traffic": self._ledger.traffic.report(since)}
+                self._control.send(asker, ("done", self.status() | traffic))
+            case ("down",):
+                self.stop()
+                self._control.send(asker, ("done", (os.getpid(), len(self._ledger.events))))
+            case ("swap", *arguments):
+                self._swaps.append((asker, Swap(*arguments)))
+
+    def _note(self, kind: str, text: str, **details: Any) -> None:
+        self._ledger.note(kind, text, **details)
+        if self._started:
+            self._write_summary("running")
+
+    def _write_summary(self, status: str) -> dict[str, Any]:
+        cpu_seconds = self._processes.cpu_seconds()
+        summary = summarise(self.plan, self._fleet, self._ledger, status, cpu_seconds)
+        summary |= {"error": self.error} if self.error else {}
+        self._ledger.changed, self._summary_due = False, time.monotonic() + 1
+        try:
+            self._ledger.flush()
+            write_json(self.plan.folder.summary, summary)
+        except OSError:
+            self._ledger.changed = True  # The disk is full. A checkpoint will say so.
+        return summary
+
+
+def _check_ending(finished: bool, waits: list[tuple[str, str]]) -> None:
+    who = "; ".join(f"{party(asker)} waits for {asked}" for asker, asked in waits)
+    if not finished:
+        raise Stuck(f"the run went idle before its end: {who or 'no request is open'}")
+    if waits:
+        raise Stuck(f"the run ended with unanswered requests: {who}")

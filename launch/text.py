@@ -1,0 +1,41 @@
+"""Users' text and numbers, made safe and short for a terminal."""
+
+import re
+from typing import Any
+
+# Control characters, and those that reorder text. Rich markup is kept out by using `Text`.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Escape codes become visible. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def figure(value: Any, style: str = "") -> str:
+    """A metric, in the format `style` where that fits it."""
+    if value is None:
+        return "–"
+    if type(value) not in (int, float):
+        return one_line(value)
+    try:
+        return format(value, style or ("," if type(value) is int else ".5g"))
+    except ValueError:
+        return str(value)
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}".removeprefix("0:")

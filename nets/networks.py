@@ -1,0 +1,68 @@
+"""Q-networks. Each takes a batch of the environment's own observations and returns [B, A]."""
+
+import math
+from itertools import pairwise
+
+import torch
+from pydantic import BaseModel, Field, PositiveInt
+from torch import Tensor, nn
+
+
+class NetworkSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    channels: list[PositiveInt] = []
+    """One block of convolution, pooling and dropout for each, on images [row, col, channel]."""
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    hidden: list[PositiveInt] = [64, 64]
+    standardise: bool = True
+    """Centre and scale the input by the first minibatch. Otherwise it is divided by `divide_by`."""
+    divide_by: float = Field(default=1.0, gt=0)
+    he_uniform: bool = False
+
+
+class Input(nn.Module):
+    """Observations to floats of a size that suits a network.
+
+    Centring takes out what all observations share, such as a picture's background, which would
+    otherwise swamp the few inputs that differ.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    fitted: Tensor
+
+    def __init__(self, shape: tuple[int, ...], settings: NetworkSettings) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("scale", torch.tensor(1 / settings.divide_by))
+        self.register_buffer("fitted", torch.tensor(not settings.standardise))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        x = observation.to(torch.float32, copy=True)
+        if self.training and not self.fitted and (spread := (x - x.mean(0)).std()) > 0:
+            self.mean.copy_(x.mean(0))
+            self.scale.copy_(1 / spread)
+            self.fitted.fill_(True)
+        return x.sub_(self.mean).mul_(self.scale)
+
+
+class ChannelsFirst(nn.Module):
+    def forward(self, image: Tensor) -> Tensor:
+        return image.permute(0, 3, 1, 2)  # In memory they stay last, where convolution is faster.
+
+
+def build_network(shape: tuple[int, ...], outputs: int, settings: NetworkSettings) -> nn.Sequential:
+    layers: list[nn.Module] = [Input(shape, settings)]
+    if settings.channels:
+        layers.append(ChannelsFirst())
+        for before, after in pairwise([shape[-1], *settings.channels]):
+            layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU()]
+            layers += [nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(settings.dropout)]
+            shape = (math.ceil(shape[0] / 2), math.ceil(shape[1] / 2), after)
+    layers.append(nn.Flatten())
+    for before, after in pairwise([math.prod(shape), *settings.hidden, outputs]):
+        layers += [nn.Linear(before, after), nn.ReLU()]
+    for layer in layers if settings.he_uniform else ():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+            nn.init.zeros_(layer.get_parameter("bias"))
+    return nn.Sequential(*layers[:-1])

@@ -1,0 +1,56 @@
+"""The replay memory."""
+
+from typing import Any
+
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+"""Transitions by column: `observation`, `action`, `reward`, `terminated`, `next` and any other."""
+
+
+def join(*batches: Batch) -> Batch:
+    """One batch of them all. An empty dict stands for no transitions."""
+    first, *rest = [batch for batch in batches if batch]
+    if not rest:
+        return first
+    return {key: np.concatenate([first[key], *(b[key] for b in rest)]) for key in first}
+
+
+class Replay:
+    """Keeps the latest `capacity` transitions. The first batch sets its columns."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._columns: Batch = {}
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self._capacity)
+
+    def add(self, batch: Batch) -> None:
+        count = len(batch["action"])
+        rows = (self._added + np.arange(count)[-self._capacity :]) % self._capacity
+        for key, values in batch.items():
+            if key not in self._columns:
+                self._columns[key] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
+            self._columns[key][rows] = values[-self._capacity :]
+        self._added += count
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        rows = rng.integers(len(self), size=size)
+        return {key: column.take(rows, axis=0) for key, column in self._columns.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        filled = {key: column[: len(self)] for key, column in self._columns.items()}
+        return {"columns": filled, "added": self._added, "capacity": self._capacity}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._columns, self._added = {}, 0
+        if not state["added"]:
+            return
+        if state["capacity"] == self._capacity:
+            self.add(state["columns"])
+            self._added = state["added"]
+        else:  # A swap changed the capacity, so refill from the oldest transition on.
+            oldest = state["added"] % len(state["columns"]["action"])
+            self.add({key: np.roll(c, -oldest, axis=0) for key, c in state["columns"].items()})

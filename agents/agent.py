@@ -4,9 +4,10 @@ import fnmatch
 import json
 import math
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import BaseModel
 
 from ..broker import Message
 from . import policy, state
@@ -21,8 +22,8 @@ _BAD_NEWS = {"refuse", "failure", "not-understood"}
 class Agent:
     """Reacts to one message at a time. Override the hooks you need; none may wait for an agent."""
 
-    class Settings(Section):
-        """Override with any pydantic model. Its checked values become `self.settings`."""
+    Settings: ClassVar[type[BaseModel]] = Section
+    """Override with a nested pydantic model. Its checked values become `self.settings`."""
 
     name: str
     settings: Any
@@ -138,7 +139,8 @@ class Agent:
         own = {
             key: value
             for key, value in vars(self).items()
-            if key != "_fixtures" and (key not in self._fixtures or value is not self._fixtures[key])
+            if key != "_fixtures"
+            and (key not in self._fixtures or value is not self._fixtures[key])
         }
         return state.capture(own)
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .state import restore
+
 
 class Generators:
     """Seeds all of them from the run's seed and the agent's name."""
@@ -30,11 +32,7 @@ class Generators:
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        # In place, as `setup` may have handed `rng` to other objects.
-        self.rng.bit_generator.state = state["own"].bit_generator.state
-        seeds: Any = self.rng.bit_generator.seed_seq
-        spawned = state["own"].bit_generator.seed_seq.n_children_spawned
-        seeds.spawn(max(spawned - seeds.n_children_spawned, 0))
+        restore(self.rng, state["own"])
         random.setstate(state["python"])
         np.random.set_state(state["numpy"])
         if (torch := sys.modules.get("torch")) and "torch" in state:

@@ -100,6 +100,8 @@ def _path_to(net: Any, agent: "Agent") -> list[str] | None:
         ([*path, key], value)
         for path, holder in paths
         if hasattr(holder, "state_dict")
-        for key, value in (getattr(holder, "__dict__", {}) | getattr(holder, "_modules", {})).items()
+        for key, value in (
+            getattr(holder, "__dict__", {}) | getattr(holder, "_modules", {})
+        ).items()
     ]
     return next((path for path, value in paths if value is net), None)

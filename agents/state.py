@@ -5,6 +5,8 @@ from collections import defaultdict
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
+
 from ..broker import CodecError, encode
 
 _OBJECT = "__state_dict__"
@@ -34,6 +36,23 @@ def restore(current: Any, saved: Any) -> Any:
     if _is_parameter(current) and getattr(saved, "shape", None) == current.shape:
         current.detach().copy_(saved)  # In place, as an optimiser may hold it.
         return current
+    if isinstance(current, np.random.Generator) and isinstance(saved, np.random.Generator):
+        return _restore_rng(current, saved)
+    if _is_tensor(current) and _is_tensor(saved):
+        return saved.to(current.device)
+    return _restore_nest(current, saved)
+
+
+def _restore_rng(current: Any, saved: Any) -> Any:
+    """In place, as `setup` may have handed the generator to other objects."""
+    saved = saved.bit_generator
+    current.bit_generator.state = saved.state
+    seeds = current.bit_generator.seed_seq
+    seeds.spawn(max(saved.seed_seq.n_children_spawned - seeds.n_children_spawned, 0))
+    return current
+
+
+def _restore_nest(current: Any, saved: Any) -> Any:
     if isinstance(current, defaultdict) and isinstance(saved, dict):
         return defaultdict(
             current.default_factory, {key: restore(current[key], v) for key, v in saved.items()}
@@ -43,9 +62,8 @@ def restore(current: Any, saved: Any) -> Any:
         return {key: restore(old.get(key), value) for key, value in saved.items()}
     if type(saved) in (list, tuple) and _holds_objects(saved):
         old = current if type(current) in (list, tuple) else ()
-        return type(saved)(map(restore, chain(old, repeat(None)), saved))
-    if _is_tensor(current) and _is_tensor(saved):
-        return saved.to(current.device)
+        items = [restore(*pair) for pair in zip(chain(old, repeat(None)), saved, strict=False)]
+        return items if type(saved) is list else tuple(items)
     return saved
 
 

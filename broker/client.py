@@ -8,7 +8,7 @@ from typing import Any
 
 from .codec import decode
 from .link import Link
-from .message import FINAL_ANSWERS, Message
+from .message import Message
 from .wire import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
 
 
@@ -39,7 +39,9 @@ class Client:
     def publish(self, topic: str, content: Any, **fields: Any) -> None:
         self._submit(Message("inform", self.name, None, content, topic, **fields))
 
-    def request(self, to: str, content: Any, timeout: float | None = None, **fields: Any) -> Message:
+    def request(
+        self, to: str, content: Any, timeout: float | None = None, **fields: Any
+    ) -> Message:
         """Waits for the final answer: an inform, refuse, failure or not-understood."""
         label = f"{self.name}-{self._sent + 1}"
         fields = {"conversation_id": label, "reply_with": label} | fields
@@ -95,7 +97,7 @@ class Client:
 
     def _take_answer(self, answer: Message) -> None:
         """Drops the second answer that a request may get after a recovery."""
-        if answer.in_reply_to == self._awaited and answer.performative in FINAL_ANSWERS:
+        if answer.in_reply_to == self._awaited and answer.is_final_answer:
             self._awaited, self._answer = None, answer
         elif answer.sender == BROKER and not answer.in_reply_to:
             self._failures.append(decode(answer.content))

@@ -7,7 +7,7 @@ from typing import Any
 
 from .codec import encode
 from .mailbox import Mailbox
-from .message import FINAL_ANSWERS, Message
+from .message import Message
 from .requests import OpenRequests
 from .tap import Tap
 from .wire import BROKER, CLIENT_PREFIX, DIRECTORY, WINDOW, Frame, envelopes, weight
@@ -48,7 +48,9 @@ class Exchange:
     The caller sets `now`, calls any of the other methods, then sends what `frames` yields.
     """
 
-    def __init__(self, roles: dict[str, str], capacity: int, tap: Tap, window: int = WINDOW) -> None:
+    def __init__(
+        self, roles: dict[str, str], capacity: int, tap: Tap, window: int = WINDOW
+    ) -> None:
         self.now = 0.0
         self.tap = tap
         self.seats = {name: Seat(name, role, Mailbox(window)) for name, role in roles.items()}
@@ -170,7 +172,7 @@ class Exchange:
             self.guests[name].answers += envelopes(answers)
 
     def _route(self, envelope: Message, filled: set[Seat]) -> None:
-        if envelope.in_reply_to is not None and envelope.performative in FINAL_ANSWERS:
+        if envelope.is_final_answer:
             if self.requests.is_late(envelope):
                 self.tap.dropped += 1
                 return

@@ -9,7 +9,7 @@ PERFORMATIVES = frozenset(
     "not-understood propagate propose proxy query-if query-ref refuse reject-proposal request "
     "request-when request-whenever subscribe".split()
 )
-FINAL_ANSWERS = frozenset({"inform", "refuse", "failure", "not-understood"})
+_FINAL_ANSWERS = frozenset({"inform", "refuse", "failure", "not-understood"})
 
 
 class Message(NamedTuple):
@@ -46,13 +46,22 @@ class Message(NamedTuple):
             in_reply_to=self.reply_with or "",
         )
 
-    def __str__(self) -> str:
-        parameters = (
+    @property
+    def is_final_answer(self) -> bool:
+        """Whether it ends a request, which `agree` does not."""
+        return self.in_reply_to is not None and self.performative in _FINAL_ANSWERS
+
+    def in_lines(self) -> list[str]:
+        """FIPA's string form, with a line for each parameter."""
+        lines = [f"({self.performative}"] + [
             f":{'X-topic' if field == 'topic' else field.replace('_', '-')} {_spell(field, value)}"
             for field, value in zip(self._fields[1:], self[1:], strict=True)
             if value is not None and (field == "content" or value != "")
-        )
-        return f"({self.performative} {' '.join(parameters)})"
+        ]
+        return [*lines[:-1], lines[-1] + ")"]
+
+    def __str__(self) -> str:
+        return " ".join(self.in_lines())
 
 
 def _spell(field: str, value: Any) -> str:

@@ -8,7 +8,7 @@ from .codec import encode
 from .exchange import Exchange, Overflow
 from .journal import Journal
 from .link import Door, Loudspeaker
-from .message import FINAL_ANSWERS, Message
+from .message import Message
 from .tap import Tap
 from .wire import AGENT_PREFIX, BROKER, LAUNCHER, Frame, check, client_name, envelopes, pack, unpack
 
@@ -170,7 +170,7 @@ class Server:
         """A `REQ` socket takes one reply: the final answer to a request, else a confirmation."""
         asked = self._plain[name]
         if frame[0] == "mail":
-            answer = next((a for a in frame[1] if a.performative in FINAL_ANSWERS), None)
+            answer = next((a for a in frame[1] if a.is_final_answer), None)
         elif asked.performative != "request":
             answer = asked.answer(BROKER, "confirm", encode(None))
         else:

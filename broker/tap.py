@@ -21,7 +21,9 @@ class Tap:
         self._latest: deque[tuple[float, Message]] = deque(maxlen=None if record else TAIL)
 
     def see(self, envelope: Message, now: float) -> None:
-        link = self._links[envelope.performative, envelope.sender, envelope.receiver, envelope.topic]
+        link = self._links[
+            envelope.performative, envelope.sender, envelope.receiver, envelope.topic
+        ]
         link[0] += 1
         link[1] += len(envelope.content)
         self._latest.append((now, envelope))

@@ -46,7 +46,7 @@ class Border:
             raise ValueError(f"zone must be an odd number from 1 to {FAR - NEAR - 1}, not {zone}")
         self.observation_space = spaces.Box(0, 255, (SIZE, SIZE, 3), np.uint8)
         self.action_space = spaces.Discrete(len(MOVES))
-        grid = np.stack(np.indices((SIZE, SIZE)), axis=-1)
+        grid = np.indices((SIZE, SIZE)).transpose(1, 2, 0)
         central = np.abs(grid - SIZE // 2).max(axis=-1) <= zone // 2
         self.starts = grid[central]
         self._background = np.zeros((SIZE, SIZE, 3), np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .border import FAR, HORIZON, MOVES, NEAR, SIZE, Border, distance, reward
 
-_SAFE = np.stack(np.indices((FAR - NEAR + 1,) * 2), axis=-1).reshape(-1, 2) + NEAR
+_SAFE = np.indices((FAR - NEAR + 1,) * 2).reshape(2, -1).T + NEAR
 _NEXT = _SAFE[:, None] + MOVES
 
 

@@ -11,7 +11,9 @@ from ..broker.mistakes import BadInput
 from .live import RunFailed
 
 
-def start(call: str, options: dict[str, Any], tethered: bool) -> tuple[subprocess.Popen[bytes], str, list[str]]:
+def start(
+    call: str, options: dict[str, Any], tethered: bool
+) -> tuple[subprocess.Popen[bytes], str, list[str]]:
     """Runs `Plan.new` or `Plan.resume`, until every agent is ready.
 
     Returns the launcher, the run folder and the plan's notes. A `tethered` run stops if the

@@ -3,7 +3,7 @@
 import itertools
 import signal
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -82,7 +82,7 @@ class Fleet:
         self._processes, self._ledger, self._pause = processes, ledger, pause
         self._watched: dict[bytes, Member] = {}
         self._troubles: list[Exception] = []
-        self._snapshot: Frame | None = None
+        self._snapshot: Sequence[Any] = []
         self._names = list(plan.cut.specs)
         self.broker = Process(BROKER, b"", "plain")
 
@@ -155,10 +155,9 @@ class Fleet:
         """Stops every agent between two hooks, until `go`, and returns the cut."""
         self._order_all("saving", "save")
         self.wait_for("saved", self.members.values())
-        self._snapshot = None
+        self._snapshot = []
         self.link.send("snapshot")
         self._wait(lambda: [] if self._snapshot else [BROKER])
-        assert self._snapshot
         broker, segment = self._snapshot
         states = {name: b"".join(member.state) for name, member in self.members.items()}
         for member in self.members.values():

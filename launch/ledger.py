@@ -4,35 +4,14 @@ import copy
 import json
 import os
 import time
-from collections import defaultdict, deque
 from contextlib import suppress
 from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.wire import pack
 from .folder import RunFolder, read_json, replacing, write_json
+from .metrics import Metrics
 from .traffic import Traffic
-
-HISTORY = 32
-
-
-class Metrics:
-    """Each agent's last value of every key, and the recent numbers for sparklines."""
-
-    def __init__(self) -> None:
-        self.values: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._history: dict[tuple[str, str], deque[float]] = {}
-
-    def add(self, name: str, row: dict[str, Any]) -> None:
-        self.values[name] |= row
-        for key, value in row.items():
-            if type(value) in (int, float):
-                self._history.setdefault((name, key), deque(maxlen=HISTORY)).append(value)
-
-    def trend(self, name: str) -> tuple[str, list[float]] | None:
-        """The agent's `score` or, failing that, its first number."""
-        keys = (key for key in ("score", *self.values[name]) if (name, key) in self._history)
-        return next(((key, list(map(float, self._history[name, key]))) for key in keys), None)
 
 
 class Ledger:
@@ -61,7 +40,9 @@ class Ledger:
         return time.monotonic() - self._run_began
 
     def note(self, kind: str, text: str, **details: Any) -> None:
-        self.events.append({"kind": kind, "wall_seconds": self.wall_seconds, "text": text} | details)
+        self.events.append(
+            {"kind": kind, "wall_seconds": self.wall_seconds, "text": text} | details
+        )
         self.changed = True
         self.write_log("launcher", text)
 
@@ -83,9 +64,10 @@ class Ledger:
 
     def add_digest(self, digest: dict[str, Any]) -> None:
         self.changed = True
-        self.traffic.add(digest)
-        if digest["recording"]:
-            self._files["recording"].writelines(map(pack, digest["recording"]))
+        epoch = time.time() - self.wall_seconds
+        self.traffic.add(digest, epoch)
+        for sent, envelope in digest["recording"]:
+            self._files["recording"].write(pack((sent - epoch, envelope)))
 
     def flush(self, durable: bool = False) -> None:
         for file in self._files.values():

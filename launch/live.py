@@ -34,7 +34,9 @@ def _home() -> Path:
 def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
     """Makes the run live. Yields a folder that only this user can enter, and endpoints in it."""
     private = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_home()))
-    endpoints = {name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")}
+    endpoints = {
+        name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")
+    }
     try:
         with folder.lock():
             write_json(folder.sockets, endpoints)

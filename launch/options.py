@@ -106,7 +106,9 @@ def _read_source(source: str, preset: str | None) -> tuple[dict[str, Any], Path]
         return read_toml(presets["default"]) | read_toml(presets[preset or "default"]), Path.cwd()
     path = Path(source)
     if not path.suffix and not path.exists():
-        raise BadInput(f"{source} is not a system or a file. {suggest(source, [*SYSTEMS, *ALIASES])}")
+        raise BadInput(
+            f"{source} is not a system or a file. {suggest(source, [*SYSTEMS, *ALIASES])}"
+        )
     if preset is not None:
         raise BadInput(f"--preset applies to a built-in system, not to {source}")
     name = "".join(c if c.isalnum() else "-" for c in path.stem)
@@ -119,7 +121,9 @@ def _check_role(key: str, tables: dict[str, Any]) -> None:
     entries = tables.get("agents")
     known = not isinstance(entries, dict) or role in entries
     if section == "agents" and not known and rest[:1] != ["class"]:
-        raise BadInput(f"cannot set {key}: there is no entry {role}. {suggest(role, entries or ())}")
+        raise BadInput(
+            f"cannot set {key}: there is no entry {role}. {suggest(role, entries or ())}"
+        )
 
 
 def _from_here(target: Any) -> Any:

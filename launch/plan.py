@@ -50,7 +50,9 @@ class Plan:
             specs, changed = {}, {}
             for name, spec in cut.specs.items():
                 spec, files = sources.reread(spec, folder.code)
-                specs[name] = spec.model_copy(update={"device": spec.device and device or spec.device})
+                specs[name] = spec.model_copy(
+                    update={"device": (spec.device and device) or spec.device}
+                )
                 changed |= dict.fromkeys(files)
         notes = [f"{file} has changed, and its new version is used" for file in changed]
         topology = on_device(topology, device) if device else topology

@@ -63,7 +63,9 @@ class Processes:
         # The broker has a socket for every agent.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < 4096:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard))
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard)
+            )
 
     def warm_up(self, kind: str) -> subprocess.Popen[bytes]:
         """Starts the "plain" or the "torch" server, unless it is running."""
@@ -71,7 +73,15 @@ class Processes:
             module = f"{__package__}.forkserver"
             with self._log.open("ab") as log:
                 server = subprocess.Popen(
-                    [sys.executable, "-P", "-m", module, START_METHOD, self._sockets, *_PRELOAD[kind]],
+                    [
+                        sys.executable,
+                        "-P",
+                        "-m",
+                        module,
+                        START_METHOD,
+                        self._sockets,
+                        *_PRELOAD[kind],
+                    ],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,

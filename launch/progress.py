@@ -99,7 +99,9 @@ class Progress:
     def _print_rows(self, rows: Rows, prefix: str) -> None:
         columns = self._columns(rows.values())
         for name, row in rows.items():
-            cells = (f"{title} {figure(row[k], f)}" for k, (title, f) in columns.items() if k in row)
+            cells = (
+                f"{title} {figure(row[k], f)}" for k, (title, f) in columns.items() if k in row
+            )
             self._say(f"{prefix}{name}: {', '.join(cells)}")
 
     def _table(self, rows: Rows) -> Table:
@@ -123,7 +125,9 @@ class Progress:
 
 def _live_rows(status: dict[str, Any]) -> Rows:
     agents = status["agents"].items()
-    return _of_interest({n: a["metrics"] | {"messages_sent": a["messages_sent"]} for n, a in agents})
+    return _of_interest(
+        {n: a["metrics"] | {"messages_sent": a["messages_sent"]} for n, a in agents}
+    )
 
 
 def _of_interest(rows: Rows) -> Rows:

@@ -87,7 +87,9 @@ def _read(origin: Path) -> dict[str, bytes]:
 
 
 def _store(origins: dict[str, Path], code: Path) -> str:
-    files = {name: data for _, path in sorted(origins.items()) for name, data in _read(path).items()}
+    files = {
+        name: data for _, path in sorted(origins.items()) for name, data in _read(path).items()
+    }
     digest = hashlib.sha256()
     for name, data in files.items():
         digest.update(f"{name}\0{len(data)}\0".encode() + data)

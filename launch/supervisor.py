@@ -99,7 +99,9 @@ class Supervisor:
                 self._start()
                 return self._serve()
             except Overdue as overdue:
-                self._note("stop", f"{overdue} did not answer in time, so the last checkpoint stands")
+                self._note(
+                    "stop", f"{overdue} did not answer in time, so the last checkpoint stands"
+                )
                 return "stopped"
             except OSError as error:
                 self.error = f"cannot write to {self.plan.folder}: {error.strerror}"
@@ -179,7 +181,9 @@ class Supervisor:
         self._stop_by += 2  # For `on_stop`, whatever the checkpoint took.
         self._fleet.stop()
         if not kept:
-            self.error = "the last checkpoint could not be written, so `resume` will repeat some work"
+            self.error = (
+                "the last checkpoint could not be written, so `resume` will repeat some work"
+            )
         return status if kept else "failed"
 
     def _swap(self) -> None:
@@ -222,7 +226,9 @@ class Supervisor:
         if not (undone := self._probation.undo(suspect)):
             return False
         cut, trial = undone
-        text = f"the swap of {trial.names} to {trial.class_name} is undone, as it failed:\n{trouble}"
+        text = (
+            f"the swap of {trial.names} to {trial.class_name} is undone, as it failed:\n{trouble}"
+        )
         self._note("rollback", text, agents=list(trial.specs))
         self._keep(cut)
         return True

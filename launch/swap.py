@@ -106,7 +106,9 @@ class SwapRefused(Exception):
         self.is_mistake = is_mistake
 
 
-def hand_over(fleet: Fleet, specs: dict[str, Spec], fresh: bool, seconds: float) -> tuple[Trial, float]:
+def hand_over(
+    fleet: Fleet, specs: dict[str, Spec], fresh: bool, seconds: float
+) -> tuple[Trial, float]:
     """Moves agents into new processes. Returns the trial, and how long the fleet was held."""
     old = [fleet.members[name] for name in specs]
     new = [fleet.launch(spec) for spec in specs.values()]

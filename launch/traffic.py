@@ -33,12 +33,13 @@ class Traffic:
         self.messages[link] += messages
         self.bytes[link] += size
 
-    def add(self, digest: dict[str, Any]) -> None:
+    def add(self, digest: dict[str, Any], epoch: float) -> None:
+        """`epoch` is the Unix time at which the run's clock read 0."""
         for link in digest["links"]:
             self.count(*link)
         self.dropped += digest["dropped"]
         self.latencies += digest["latencies"]
-        self._tail += digest["tail"]
+        self._tail += ((sent - epoch, envelope) for sent, envelope in digest["tail"])
         self._shown += len(digest["tail"])
 
     def sent_by(self) -> Counter[str]:
@@ -51,7 +52,7 @@ class Traffic:
         """Sender, receiver or `#topic`, messages and bytes, the busiest first."""
         return [(*link, n, self.bytes[link]) for link, n in self.messages.most_common() if n]
 
-    def report(self, since: int) -> dict[str, Any]:
+    def report(self, since: int = 0) -> dict[str, Any]:
         """What the monitor shows. `next` is the `since` that continues the tail."""
         times = sorted(self.latencies)
         new = min(self._shown - since, len(self._tail))
@@ -65,7 +66,11 @@ class Traffic:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"performatives": +self.performatives, "links": self.links(), "dropped": self.dropped}
+        return {
+            "performatives": +self.performatives,
+            "links": self.links(),
+            "dropped": self.dropped,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.performatives = Counter(state.get("performatives", {}))

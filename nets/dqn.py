@@ -97,7 +97,9 @@ class DQN:
         target = td_target(r_t, settings.gamma * goes_on, self.target(self._tensor(batch["next"])))
         if settings.advantage:
             q_tm1 = self.target(self._tensor(batch["observation"]))
-            target -= settings.advantage * goes_on * action_gap(q_tm1, self._tensor(batch["action"]))
+            target -= (
+                settings.advantage * goes_on * action_gap(q_tm1, self._tensor(batch["action"]))
+            )
         return target
 
     def count_episodes(self, ended: int) -> None:

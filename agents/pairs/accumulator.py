@@ -46,7 +46,9 @@ class Accumulator(Agent):
         for explorer in explorers:
             if explorer != self.name.replace("accumulator", "explorer"):
                 self.fol.extend(reports[explorer]["falls"])
-        self.slowest = {key: min(r["progress"][key] for r in reports.values()) for key in self.slowest}
+        self.slowest = {
+            key: min(r["progress"][key] for r in reports.values()) for key in self.slowest
+        }
         self.round = number
 
     def _answer(self) -> None:

@@ -96,7 +96,9 @@ class Explorer(Agent):
         rules, known = self.settings.falls, self.kol.transitions
         picks = self.rng.integers(len(known), size=rules.rehearse) if known else ()
         rehearsed = to_batch([known[pick] for pick in picks])
-        return join(self.learner.sample(self.rng), rehearsed, ffol if rules.join_minibatches else {})
+        return join(
+            self.learner.sample(self.rng), rehearsed, ffol if rules.join_minibatches else {}
+        )
 
     @classmethod
     def as_policy(cls, agents: list["Explorer"], nets: list[Any]) -> BorderPolicy:

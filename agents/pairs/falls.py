@@ -44,7 +44,10 @@ class Known:
 
 def to_rows(batch: dict[str, np.ndarray], wanted: np.ndarray) -> list[Transition]:
     return [
-        {key: column[i].copy() if column.ndim > 1 else column[i].item() for key, column in batch.items()}
+        {
+            key: column[i].copy() if column.ndim > 1 else column[i].item()
+            for key, column in batch.items()
+        }
         for i in np.flatnonzero(wanted)
     ]
 

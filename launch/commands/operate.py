@@ -28,7 +28,12 @@ def ps(run: str | None, as_json: bool) -> None:
         return
     words = ("state", "pid", "host", "device", "class", "mailbox")
     rows = (
-        [name, *(one_line(agent[key]) for key in words), f"{agent['cpu']:.0%}", size(agent["memory"])]
+        [
+            name,
+            *(one_line(agent[key]) for key in words),
+            f"{agent['cpu']:.0%}",
+            size(agent["memory"]),
+        ]
         for name, agent in status["agents"].items()
     )
     print_table([title.upper() for title in ("agent", *words, "cpu", "memory")], rows)
@@ -122,7 +127,9 @@ def send(
 @click.command()
 @click.argument("agent")
 @click.argument("target", metavar="FILE.py:CLASS")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the class.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the class."
+)
 @click.option("--fresh", is_flag=True, help="Start without the old state.")
 @run_option
 @json_option
@@ -140,7 +147,9 @@ def swap(
         print_json(done)
     else:
         names, pause = ", ".join(done["agents"]), done["pause_seconds"] * 1000
-        click.echo(one_line(f"Swapped {names} to {done['class']}. The fleet paused {pause:.0f} ms."))
+        click.echo(
+            one_line(f"Swapped {names} to {done['class']}. The fleet paused {pause:.0f} ms.")
+        )
 
 
 @click.command()
@@ -164,4 +173,6 @@ def _read_json(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"""the content is not JSON ({error}). Quote text twice: '"text"'""") from None
+        raise BadInput(
+            f"""the content is not JSON ({error}). Quote text twice: '"text"'"""
+        ) from None

@@ -22,5 +22,7 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool) -> None:
         print_json(scores)
         return
     keys = list(dict.fromkeys(key for row in scores.values() for key in row))
-    rows = ([one_line(name), *(figure(row.get(key)) for key in keys)] for name, row in scores.items())
+    rows = (
+        [one_line(name), *(figure(row.get(key)) for key in keys)] for name, row in scores.items()
+    )
     print_table([one_line(title).upper() for title in ("policy", *keys)], rows)

@@ -19,7 +19,10 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--episodes", type=_COUNT, metavar="N", help="Budget for each learner."),
         click.option("--steps", type=_COUNT, metavar="N", help="Budget for each learner."),
         click.option(
-            "--seconds", type=click.FloatRange(0, min_open=True), metavar="S", help="Budget of time."
+            "--seconds",
+            type=click.FloatRange(0, min_open=True),
+            metavar="S",
+            help="Budget of time.",
         ),
         click.option("--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."),
         click.option("--detach", is_flag=True, help="Return once every agent is ready."),
@@ -42,7 +45,9 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 @click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run.")
-@click.option("--record", is_flag=True, default=None, help="Keep the traffic, for monitor --replay.")
+@click.option(
+    "--record", is_flag=True, default=None, help="Keep the traffic, for monitor --replay."
+)
 @click.option("--out", metavar="DIR", help="The run folder.  [default: runs/SYSTEM-TIME]")
 @_shared_options
 def up(detach: bool, as_json: bool, **options: Any) -> None:

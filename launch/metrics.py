@@ -1,0 +1,25 @@
+"""What agents have logged, as the screens need it."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+HISTORY = 32
+
+
+class Metrics:
+    """Each agent's last value of every key, and the recent numbers for sparklines."""
+
+    def __init__(self) -> None:
+        self.values: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._history: dict[tuple[str, str], deque[float]] = {}
+
+    def add(self, name: str, row: dict[str, Any]) -> None:
+        self.values[name] |= row
+        for key, value in row.items():
+            if type(value) in (int, float):
+                self._history.setdefault((name, key), deque(maxlen=HISTORY)).append(value)
+
+    def trend(self, name: str) -> tuple[str, list[float]] | None:
+        """The agent's `score` or, failing that, its first number."""
+        keys = (key for key in ("score", *self.values[name]) if (name, key) in self._history)
+        return next(((key, list(map(float, self._history[name, key]))) for key in keys), None)

@@ -1,0 +1,100 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from agentctl.broker import decode, encode
+from agentctl.nets import DQN, DQNSettings, NetworkSettings, Replay, build_network
+from agentctl.nets.optimiser import Optimiser
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
+
+
+def corridor_learner(device="cpu", seed=0, **settings):
+    """Three cells. Action 1 moves right and pays 1 on leaving the last; action 0 stays."""
+    torch.manual_seed(seed)
+    settings = DQNSettings(
+        **{"gamma": 0.5, "rate": 1e-2, "batch": 6, "copy_every_updates": 10} | settings
+    )
+    learner = DQN(build_network((3,), 2, NetworkSettings(hidden=[16])), settings, device)
+    cell, action = np.repeat([0, 1, 2], 2), np.tile([0, 1], 3)
+    left = cell + action == 3
+    batch = {"observation": np.eye(3)[cell], "action": action, "reward": left * 1.0}
+    batch |= {"terminated": left, "next": np.eye(3)[np.minimum(cell + action, 2)]}
+    learner.replay.add(batch)
+    return learner, batch
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_it_learns_the_exact_values(device):
+    learner, batch = corridor_learner(device)
+    for _ in range(500):
+        learner.update(batch)
+    exact = [[0.125, 0.25], [0.25, 0.5], [0.5, 1]]
+    np.testing.assert_allclose(learner.values(np.eye(3)), exact, atol=0.01)
+
+
+def test_advantage_learning_widens_the_gap_and_keeps_the_best_value():
+    learner, batch = corridor_learner(advantage=0.5)
+    for _ in range(600):
+        learner.update(batch)
+    np.testing.assert_allclose(learner.values(np.eye(3)), [[0, 0.25], [0, 0.5], [0, 1]], atol=0.02)
+
+
+def test_conservatism_lowers_an_action_that_was_never_tried():
+    values = []
+    for conservatism in (0, 0.5):
+        learner, batch = corridor_learner(conservatism=conservatism)
+        for _ in range(200):
+            learner.update({key: column[1::2] for key, column in batch.items()})
+        values.append(learner.values(np.eye(3))[:2, 0])
+    assert (values[1] < values[0] - 1).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_restored_learner_goes_on_exactly(device):
+    def train(learner):
+        rng = np.random.default_rng(0)
+        return [learner.update(learner.sample(rng)) for _ in range(15)]
+
+    first, _ = corridor_learner(device, centre_rewards=True, rate_halves_after=5)
+    second, _ = corridor_learner(device, 1, centre_rewards=True, rate_halves_after=5)
+    train(first)
+    second.load_state_dict(decode(encode(first.state_dict())))
+    assert train(first) == train(second)
+
+
+def test_divergence_is_an_error():
+    learner, batch = corridor_learner()
+    with pytest.raises(FloatingPointError, match="diverged"):
+        learner.update(batch | {"reward": batch["reward"] * np.nan})
+
+
+@pytest.mark.parametrize(
+    ("method", "reference"),
+    [("adam", torch.optim.Adam), ("rmsprop", lambda p, lr: torch.optim.RMSprop(p, lr, alpha=0.9))],
+)
+def test_the_optimiser_matches_torchs_classes(method, reference):
+    torch.manual_seed(0)
+    ours = build_network((5, 5, 3), 2, NetworkSettings(channels=[4], standardise=False))
+    theirs, images = copy.deepcopy(ours), torch.rand(8, 5, 5, 3)
+    optimiser, their_optimiser = Optimiser(ours.parameters(), method), None
+    their_optimiser = reference(theirs.parameters(), 0.01)
+    for _ in range(3):
+        optimiser.descend(ours(images).square().sum(), 0.01)
+        their_optimiser.zero_grad()
+        theirs(images).square().sum().backward()
+        their_optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("capacity", "kept"), [(4, {4, 5, 6, 7}), (2, {6, 7}), (9, {3, 4, 5, 6, 7})]
+)
+def test_replay_keeps_the_latest_whatever_its_new_capacity(capacity, kept):
+    old, new = Replay(4), Replay(capacity)
+    old.add({"action": np.arange(7)})
+    new.load_state_dict(old.state_dict())
+    new.add({"action": np.array([7])})
+    assert set(new.sample(200, np.random.default_rng(0))["action"]) == kept

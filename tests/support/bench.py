@@ -1,0 +1,52 @@
+"""One agent in the test's own process, with its mail in plain view."""
+
+from pathlib import Path
+
+from agentctl.agents import Budget
+from agentctl.agents.desk import Desk
+from agentctl.agents.generators import Generators
+from agentctl.agents.runner import Runner
+from agentctl.agents.spec import Spec
+from agentctl.broker import decode
+from agentctl.broker.wire import seal, with_content
+from agentctl.launch.options import build_topology
+
+
+class Bench:
+    def __init__(self, kind, name="agent", settings=None, names=(), budget=None):
+        self.sent, self.reports = [], []
+        desk, generators = Desk(name, list(names or [name])), Generators(0, name, "cpu")
+        settings = kind.Settings() if settings is None else settings
+        self.runner = Runner(
+            kind(), settings, desk, generators, "cpu", budget or Budget(), self._take
+        )
+        self.agent = self.runner.agent
+
+    @classmethod
+    def of_system(cls, system, name, **options):
+        topology, _ = build_topology(system, **options)
+        role = topology.roles()[name]
+        spec = Spec(
+            name=name, role=role, target=topology.agents[role].target, offered=topology.shared
+        )
+        kind, settings = spec.load(Path())
+        return cls(kind, name, settings, topology.roles(), topology.limits)
+
+    def start(self):
+        self.runner.go("start", 0)
+        return self.deliver()
+
+    def deliver(self, *messages):
+        """Returns what the agent sent meanwhile."""
+        before, self.runner.held = len(self.sent), False
+        self.runner.take_mail(list(map(seal, messages)))
+        self.runner.work(60)
+        self.runner.flush()
+        return self.sent[before:]
+
+    def _take(self, kind, body, *_):
+        if kind == "reports":
+            self.reports += body
+        else:
+            self.sent += [with_content(envelope, decode(envelope.content)) for envelope in body]
+            self.runner.take_credit(self.runner._uncredited)

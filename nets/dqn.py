@@ -25,6 +25,10 @@ class DQNSettings(BaseModel, frozen=True, allow_inf_nan=False):
     updates_per_step: PositiveInt = 1
     copy_every_updates: int = Field(default=0, ge=0)
     copy_every_episodes: int = Field(default=0, ge=0)
+    soft_copy: float = Field(default=0.0, ge=0, le=1)
+    """The share of the way that the target network moves at each update."""
+    average_over: int = Field(default=0, ge=0)
+    """If set, the policy is a running mean of the weights over about this many updates."""
     reward_scale: PositiveFloat = 1.0
     reward_floor: float | None = None
     """Rewards are raised to this, after scaling, so that one disaster cannot swamp a batch."""
@@ -37,8 +41,8 @@ class DQNSettings(BaseModel, frozen=True, allow_inf_nan=False):
     def _can_learn(self) -> Self:
         if self.replay < self.batch:
             raise ValueError(f"a replay of {self.replay} cannot fill a batch of {self.batch}")
-        if not (self.copy_every_updates or self.copy_every_episodes):
-            raise ValueError("set copy_every_updates or copy_every_episodes")
+        if not (self.copy_every_updates or self.copy_every_episodes or self.soft_copy):
+            raise ValueError("set copy_every_updates, copy_every_episodes or soft_copy")
         return self
 
 
@@ -49,6 +53,7 @@ class DQN:
         self.settings, self.device = settings, device
         self.net = net.to(device).eval()
         self.target = copy.deepcopy(self.net).requires_grad_(False)
+        self.policy = copy.deepcopy(self.target) if settings.average_over else self.net
         self.optimiser = Optimiser(self.net.parameters(), settings.optimiser)
         self.replay = Replay(settings.replay)
         self.updates = self.episodes = 0
@@ -87,6 +92,10 @@ class DQN:
         slowing = 1 + self.updates / (settings.rate_halves_after or math.inf)
         self.optimiser.descend(loss, settings.rate / slowing)
         self.updates += 1
+        if settings.soft_copy:
+            _move(self.target, self.net, settings.soft_copy)
+        if self.policy is not self.net:
+            _move(self.policy, self.net, 1 / min(1 + self.updates / 10, settings.average_over))
         return value
 
     @torch.no_grad()
@@ -126,5 +135,13 @@ class DQN:
         return torch.from_numpy(array).to(self.device)
 
 
-_PARTS = ("net", "target", "optimiser", "replay")
+@torch.no_grad()
+def _move(follower: nn.Module, leader: nn.Module, share: float) -> None:
+    for behind, ahead in zip(follower.parameters(), leader.parameters(), strict=True):
+        behind.lerp_(ahead, share)
+    for behind, ahead in zip(follower.buffers(), leader.buffers(), strict=True):
+        behind.copy_(ahead)
+
+
+_PARTS = ("policy", "net", "target", "optimiser", "replay")
 _COUNTERS = ("updates", "episodes", "mean_reward")

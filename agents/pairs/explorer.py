@@ -42,7 +42,7 @@ class Explorer(Agent):
         shape, actions = games.observation_space.shape, int(games.action_space.n)
         net = build_network(shape, actions, self.settings.network)
         self.learner = DQN(net, self.settings.learner, self.device)
-        self.fixtures(games=games, judge=BorderPolicy(net, self.settings.env.zone))
+        self.fixtures(games=games, judge=BorderPolicy(self.learner.policy, self.settings.env.zone))
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.
         self.round = self.cursor = self.episodes = self.steps = 0
@@ -71,7 +71,7 @@ class Explorer(Agent):
     def on_stop(self) -> None:
         if self.evaluated_at != self.episodes or not self.evaluations:
             self._evaluate()
-        self.save_policy(self.learner.net)
+        self.save_policy(self.learner.policy)
 
     def explore(self, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """One action for each game, from values and permissions, both [games, actions]."""
@@ -190,7 +190,7 @@ class Explorer(Agent):
         )
         self.returns, self.evaluated_at = [], self.episodes
         if self.evaluations % SAVE_EVERY == 0:
-            self.save_policy(self.learner.net)
+            self.save_policy(self.learner.policy)
         self.evaluations += 1
 
     def _tally(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import pytest
 import torch
 from harness import agentctl, metrics, outcome, report
 
-import agentctl.envs as _  # noqa: F401
 from agentctl.agents import load_policy
 from agentctl.envs.border import Border
 from agentctl.launch import BadInput, up

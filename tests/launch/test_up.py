@@ -99,7 +99,8 @@ def test_a_file_saved_on_windows_runs_beside_folders_named_like_ours():
     Path("agents/answer.py").write_text("ANSWER = 42")
     code = (
         "from agentctl.agents import Agent\nfrom agents.answer import ANSWER\n\n"
-        "class A(Agent):\n    def on_start(self):\n        self.log(a=ANSWER)\n        self.finish()"
+        "class A(Agent):\n    def on_start(self):\n"
+        "        self.log(a=ANSWER)\n        self.finish()"
     )
     for name, text in {"a.py": code, "f.toml": '\n[agents.a]\n\nclass = "a.py:A"'}.items():
         Path(name).write_text(text, encoding="utf-8-sig", newline="\r\n")

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from .desk import Desk
 from .spec import Spec
 
 if TYPE_CHECKING:
+    from ..envs.scene import Scene
     from .agent import Agent
 
 
@@ -25,19 +27,23 @@ class Policy:
         self.net = net
 
     def __call__(self, observation: Any) -> Any:
-        return int(self.values(np.array(observation)[None]).argmax())
-
-    def values(self, observations: np.ndarray) -> np.ndarray:
-        """The network's output for a batch."""
-        import torch
-
-        batch = torch.from_numpy(observations).to(next(self.net.parameters()).device)
-        with torch.inference_mode():
-            return self.net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
+        return int(outputs(self.net, np.array(observation)[None]).argmax())
 
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         """The `score` over fresh `games`, with no exploration."""
         raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
+
+    def scenes(self, seed: int = 0) -> Iterator["Scene"]:
+        """One game, step by step."""
+        raise BadInput("this policy's agent has no game to show: override Agent.as_policy")
+
+
+def outputs(net: Any, observations: np.ndarray) -> np.ndarray:
+    import torch
+
+    batch = torch.from_numpy(observations).to(next(net.parameters()).device)
+    with torch.inference_mode():
+        return net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
 
 
 def export(agent: "Agent", net: Any) -> tuple[bytes, str, dict[str, Any]]:

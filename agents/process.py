@@ -39,7 +39,8 @@ class Process:
         runner, flush_due = self.runner, 0.0
         while True:
             patience = self._patience()
-            if not runner.held and (patience != 0 or time.monotonic() > flush_due):
+            is_due = patience != 0 or runner.has_caught_up or time.monotonic() > flush_due
+            if is_due and not runner.held:
                 runner.flush()
                 flush_due = time.monotonic() + TICK
             if frame := self._link.receive(patience):

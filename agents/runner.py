@@ -52,6 +52,11 @@ class Runner:
     def has_work(self) -> bool:
         return bool(self._queue) and self.may_run
 
+    @property
+    def has_caught_up(self) -> bool:
+        """It has handled all its mail. The answers should not wait for a timer's long work."""
+        return bool(self._handled) and not self._queue
+
     def take_mail(self, mail: list[Message]) -> None:
         self._queue += mail
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from . import scene
+
 SIZE = 21
 NEAR, FAR = 2, 18  # The rows and columns of the ring.
 HORIZON = 21
@@ -77,3 +79,10 @@ class Border:
         images = np.repeat(self._background[None], len(cells), axis=0)
         images[np.arange(len(cells)), cells[:, 0], cells[:, 1]] = WHITE
         return images
+
+    def show(self, image: np.ndarray, *notes: str) -> scene.Scene:
+        ground = scene.floor(SIZE)
+        for colour, shade in ((RED, scene.RED), (BLUE, scene.BLUE)):
+            ground = scene.tint(ground, shade, 0.45 * (self._background == colour).all(axis=-1))
+        agent = scene.cell_of(np.argwhere((image == WHITE).all(axis=-1))[0])
+        return scene.Scene(ground, [scene.Piece(agent, "E", WHITE)], notes)

@@ -37,6 +37,7 @@ class Commands(click.Group):
         operate.swap,
         operate.down,
         results.evaluate,
+        results.watch,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

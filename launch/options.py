@@ -13,8 +13,9 @@ from .topology import Topology
 # For each built-in system: its package, and the setting that each of its own options stands for.
 SYSTEMS = {
     "pairs": ("pairs", {"pairs": "agents.explorer.count", "share": "falls.share"}),
+    "resource": ("central", {"experiment": "env.experiment", "groups": "agents.agent-0.count"}),
 }
-ALIASES: dict[str, str] = {}
+ALIASES = {"central": "resource"}
 _COMMON = {"seed": "seed", "record": "run.record"}
 _BUDGETS = ("episodes", "steps", "seconds")
 

@@ -206,7 +206,7 @@ class Supervisor:
         seconds = self.plan.topology.run.probation_seconds
         trial, pause = hand_over(self._fleet, specs, swap.fresh, seconds)
         self._probation.add(trial)
-        self._note("swap", f"{trial.names} now runs {trial.class_name}", agents=list(specs))
+        self._note("swap", f"swapped {trial.names} to {trial.class_name}", agents=list(specs))
         if not self._keep(trial.applied_to(trial.before)):
             raise SwapRefused("the swap took effect, but could not be written to disk")
         return {"agents": list(specs), "class": trial.class_name, "pause_seconds": round(pause, 4)}

@@ -20,6 +20,8 @@ def figure(value: Any, style: str = "") -> str:
     """A metric, in the format `style` where that fits it."""
     if value is None:
         return "–"
+    if isinstance(value, dict):
+        return " ".join(f"{one_line(key)} {figure(item, style)}" for key, item in value.items())
     if type(value) not in (int, float):
         return one_line(value)
     try:

@@ -47,7 +47,10 @@ class DQNSettings(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class DQN:
-    """The caller acts on `values`, fills `replay`, and passes minibatches to `update`."""
+    """The caller acts on `values`, fills `replay`, and passes minibatches to `update`.
+
+    The network returns [B, A] or, to learn a value for each of H rewards, [B, H, A].
+    """
 
     def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
         self.settings, self.device = settings, device
@@ -64,8 +67,9 @@ class DQN:
         return len(self.replay) >= self.settings.batch
 
     def values(self, observation: np.ndarray) -> np.ndarray:
+        """The value of each action, [B, A]."""
         with torch.inference_mode():
-            return self.net(self._tensor(observation)).cpu().numpy()
+            return self._q(self.net, observation).sum(dim=1).cpu().numpy()
 
     def sample(self, rng: np.random.Generator) -> Batch:
         batch = self.replay.sample(self.settings.batch, rng)
@@ -77,14 +81,14 @@ class DQN:
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""
         settings, a_tm1 = self.settings, self._tensor(batch["action"])
-        q_tm1 = self.net.train()(self._tensor(batch["observation"]))
+        q_tm1 = self._q(self.net.train(), batch["observation"])
         self.net.eval()
         # The first copy comes after a forward pass, which may fit the network's input.
         if self.updates % (settings.copy_every_updates or math.inf) == 0:
             self.target.load_state_dict(self.net.state_dict())
         loss = (chosen(q_tm1, a_tm1) - self.targets(batch)).square()
         if settings.conservatism:
-            goes_on = self._tensor(~batch["terminated"])
+            goes_on = self._tensor(~batch["terminated"][:, None])
             loss = loss + settings.conservatism * goes_on * conservative_penalty(q_tm1, a_tm1)
         loss = loss.mean()
         if not math.isfinite(value := loss.item()):
@@ -100,15 +104,14 @@ class DQN:
 
     @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
-        """What the value of each transition's action should be, [B]."""
-        settings, goes_on = self.settings, self._tensor(~batch["terminated"])
-        r_t = self._tensor((self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32))
-        target = td_target(r_t, settings.gamma * goes_on, self.target(self._tensor(batch["next"])))
+        """What each head's value of each transition's action should be, [B, H]."""
+        settings, goes_on = self.settings, self._tensor(~batch["terminated"][:, None])
+        r_t = (self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32)
+        r_t = self._tensor(r_t.reshape(len(r_t), -1))
+        target = td_target(r_t, settings.gamma * goes_on, self._q(self.target, batch["next"]))
         if settings.advantage:
-            q_tm1 = self.target(self._tensor(batch["observation"]))
-            target -= (
-                settings.advantage * goes_on * action_gap(q_tm1, self._tensor(batch["action"]))
-            )
+            q_tm1, a_tm1 = self._q(self.target, batch["observation"]), self._tensor(batch["action"])
+            target -= settings.advantage * goes_on * action_gap(q_tm1, a_tm1)
         return target
 
     def count_episodes(self, ended: int) -> None:
@@ -130,6 +133,10 @@ class DQN:
     def _scaled(self, reward: np.ndarray) -> np.ndarray:
         scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
         return scaled if floor is None else np.maximum(scaled, floor)
+
+    def _q(self, net: nn.Module, observation: np.ndarray) -> Tensor:
+        q = net(self._tensor(observation))
+        return q.unsqueeze(1) if q.ndim == 2 else q
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

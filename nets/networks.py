@@ -45,13 +45,35 @@ class Input(nn.Module):
         return x.sub_(self.mean).mul_(self.scale)
 
 
+class OneHot(nn.Module):
+    """Columns of whole numbers to their one-hot codes, side by side."""
+
+    starts: Tensor
+
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        self.width = sum(sizes)
+        self.register_buffer("starts", torch.tensor([0, *sizes[:-1]]).cumsum(0))
+
+    def forward(self, columns: Tensor) -> Tensor:
+        codes = torch.zeros(len(columns), self.width, device=columns.device)
+        return codes.scatter_(1, columns + self.starts, 1.0)
+
+
 class ChannelsFirst(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         return image.permute(0, 3, 1, 2)  # In memory they stay last, where convolution is faster.
 
 
-def build_network(shape: tuple[int, ...], outputs: int, settings: NetworkSettings) -> nn.Sequential:
-    layers: list[nn.Module] = [Input(shape, settings)]
+def build_network(
+    shape: tuple[int, ...],
+    outputs: int,
+    settings: NetworkSettings,
+    categories: list[int] | None = None,
+) -> nn.Sequential:
+    """With `categories`, the input is columns of whole numbers, each below its entry there."""
+    layers: list[nn.Module] = [OneHot(categories) if categories else Input(shape, settings)]
+    shape = (sum(categories),) if categories else shape
     if settings.channels:
         layers.append(ChannelsFirst())
         for before, after in pairwise([shape[-1], *settings.channels]):

@@ -9,6 +9,7 @@ from ...envs.border import Border
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings, build_network, join
 from ..agent import Agent
 from ..exploration import Epsilon, best
+from ..rounds import content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .judge import BorderPolicy
@@ -57,9 +58,7 @@ class Explorer(Agent):
         self._ask()
 
     def on_reply(self, message: Message) -> None:
-        if message.performative != "inform":
-            raise RuntimeError(f"{message.performative} from {message.sender}: {message.content}")
-        self.between_rounds = message.content
+        self.between_rounds = content_of(message)
         self._go_on()
 
     def on_resume(self) -> None:

@@ -1,12 +1,15 @@
 """Scoring a bare network on the border task: no shield, no exploration."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ...envs.border import Border
 from ...envs.border_solver import optimal_return
-from ..policy import Policy
+from ...envs.scene import Scene
+from ..policy import Policy, outputs
 
 
 class BorderPolicy(Policy):
@@ -26,12 +29,24 @@ class BorderPolicy(Policy):
         result = {"score": score, "games": int(weights.sum()), "falls": int(weights @ fell)}
         return result if games else result | {"of_optimum": score / self._optimum}
 
+    def scenes(self, seed: int = 0) -> Iterator[Scene]:
+        games, total = self._games, 0.0
+        [image] = games.reset(games.sample_starts(1, np.random.default_rng(seed)))
+        yield games.show(image, "step 0", "return 0")
+        for clock in itertools.count(1):
+            step = games.step(np.array([self(image)]))
+            image, total = step.observation[0], total + step.reward[0]
+            fell = ", fell" if step.fell[0] else ""
+            yield games.show(image, f"step {clock}{fell}", f"return {total:.0f}")
+            if step.ended[0]:
+                return
+
     def _play(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The return from each start, and whether it ended in a fall."""
         returns, fell = np.zeros(len(starts)), np.zeros(len(starts), bool)
         playing, observation = np.arange(len(starts)), self._games.reset(starts)
         while len(playing):
-            step = self._games.step(self.values(observation).argmax(axis=-1))
+            step = self._games.step(outputs(self.net, observation).argmax(axis=-1))
             returns[playing] += step.reward
             fell[playing] = step.fell
             playing, observation = playing[~step.ended], step.observation[~step.ended]

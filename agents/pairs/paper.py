@@ -19,7 +19,7 @@ def accuracy(learner: DQN, batch: Batch, stay: Batch) -> float:
     """The share of a minibatch where the network's best action is the targets' best action."""
     q = learner.values(batch["observation"])
     targets = q.copy()
-    targets[np.arange(len(q)), batch["action"]] = learner.targets(batch).cpu().numpy()
+    targets[np.arange(len(q)), batch["action"]] = learner.targets(batch)[:, 0].cpu().numpy()
     if stay:
-        targets[batch["fell"], STAY] = learner.targets(stay).cpu().numpy()
+        targets[batch["fell"], STAY] = learner.targets(stay)[:, 0].cpu().numpy()
     return float((q.argmax(axis=1) == targets.argmax(axis=1)).mean())

@@ -41,6 +41,12 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     type=click.Choice(["none", "self", "peers", "falls", "all"], case_sensitive=False),
     help="pairs: whose falls an explorer knows.  [default: falls]",
 )
+@click.option(
+    "--experiment", type=click.IntRange(1, 3), metavar="1|2|3", help="resource: which. [default: 1]"
+)
+@click.option(
+    "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
+)
 @click.option("--preset", metavar="default|paper", help="The recipe of a built-in system.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
@@ -54,8 +60,9 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
     """Start a built-in system or a topology file.
 
     \b
-      agentctl up --pairs 3     Explorer/Accumulator pairs on the border task
-      agentctl up fleet.toml    your own agents
+      agentctl up --pairs 3                 Explorer/Accumulator pairs
+      agentctl up resource --experiment 2   Agent-0 and its collectors
+      agentctl up fleet.toml                your own agents
 
     With no budget, the system's own rule ends the run.
     """

@@ -105,10 +105,12 @@ def test_the_target_of_stay_is_1600_where_the_flag_is_set():
     agent = explorer().agent
     batch = to_batch([fall(5), fall(6) | {"fell": False, "terminated": False, "reward": 100.0}])
     stay = stay_transitions(batch, agent.settings.falls.stay_target)
-    assert (stay["action"].tolist(), agent.learner.targets(stay).tolist()) == ([STAY], [1600])
+    assert (stay["action"].tolist(), agent.learner.targets(stay)[:, 0].tolist()) == ([STAY], [1600])
     assert (stay["observation"] == batch["observation"][:1]).all()
     best_next = agent.learner.values(batch["next"])[1].max()
-    assert agent.learner.targets(batch).tolist() == pytest.approx([-1600, 100 + 0.95 * best_next])
+    assert agent.learner.targets(batch)[:, 0].tolist() == pytest.approx(
+        [-1600, 100 + 0.95 * best_next]
+    )
 
 
 def test_the_network_learns_to_stay_where_it_fell():

@@ -36,6 +36,7 @@ def test_three_pairs_solve_the_task_and_fall_less_by_sharing():
     assert report("eval", "run")["explorer-2"]["score"] == pytest.approx(total / 81)
     assert shared["agents"]["explorer-2"]["score"] == pytest.approx(total / 81)
     assert report("eval", "run", "--games", 500)["explorer-1"]["games"] == 500
+    assert "step 21" in agentctl("watch", "run", "--policy", "explorer-3").stdout
     assert torch.load("run/policies/explorer-1.pt", weights_only=True)
     with pytest.raises(BadInput, match="Did you mean explorer-3"):
         load_policy("run", "explorer-33")

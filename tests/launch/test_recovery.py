@@ -30,6 +30,15 @@ SYSTEMS = {
         ("explorer-1", "agentctl.agents.pairs:Explorer"),
         ["explorer-2", "accumulator-1", "broker"],
     ),
+    "resource": (
+        {
+            "experiment": 2,
+            "episodes": 2560,
+            "set": ["play.games=256", "learner.updates_per_step=1"],
+        },
+        ("agent-0", "agentctl.agents.central:AgentZero"),
+        ["agent-0", "collector-2", "world"],
+    ),
 }
 _undisturbed = {}
 

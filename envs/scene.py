@@ -1,0 +1,43 @@
+"""One moment of a grid game, described so that a terminal and an image can both draw it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Colour = tuple[int, int, int]
+Cell = tuple[int, int]
+
+# From the palette of Okabe and Ito, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED = (86, 180, 233), (230, 159, 0), (0, 158, 115), (213, 94, 0)
+GREY, WHITE, FLOOR = (150, 150, 150), (255, 255, 255), (34, 36, 42)
+
+
+class Piece(NamedTuple):
+    cell: Cell
+    label: str
+    """One or two characters."""
+    colour: Colour
+
+
+class Scene(NamedTuple):
+    ground: np.ndarray
+    """[row, col, rgb]"""
+    pieces: Sequence[Piece]
+    """Later ones lie on top."""
+    notes: Sequence[str]
+
+
+def floor(size: int) -> np.ndarray:
+    """A faint chequerboard."""
+    light = np.indices((size, size)).sum(axis=0) % 2
+    return (np.array(FLOOR) + 7 * light[..., None]).astype(np.uint8)
+
+
+def tint(ground: np.ndarray, colour: Colour, strength: np.ndarray) -> np.ndarray:
+    """Blends each cell toward `colour` by its `strength` [row, col], from 0 to 1."""
+    return (ground + (np.array(colour) - ground) * strength[..., None]).astype(np.uint8)
+
+
+def cell_of(position: np.ndarray) -> Cell:
+    return int(position[0]), int(position[1])

@@ -33,6 +33,10 @@ class Policy:
         """The `score` over fresh `games`, with no exploration."""
         raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
 
+    def over(self, **links: Any) -> "Policy":
+        """The same policy over links with another `loss` or `delay`."""
+        raise BadInput("this policy does not talk while it plays, so it has no links to change")
+
     def scenes(self, seed: int = 0) -> Iterator["Scene"]:
         """One game, step by step."""
         raise BadInput("this policy's agent has no game to show: override Agent.as_policy")

@@ -20,12 +20,20 @@ class Piece(NamedTuple):
     colour: Colour
 
 
+class Arrow(NamedTuple):
+    start: Cell
+    end: Cell
+    weight: float
+    """From 0 to 1. A terminal shows no arrows, so the notes must say the same."""
+
+
 class Scene(NamedTuple):
     ground: np.ndarray
     """[row, col, rgb]"""
     pieces: Sequence[Piece]
     """Later ones lie on top."""
     notes: Sequence[str]
+    arrows: Sequence[Arrow] = ()
 
 
 def floor(size: int) -> np.ndarray:

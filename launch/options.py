@@ -11,11 +11,13 @@ from .folder import PathLike
 from .topology import Topology
 
 # For each built-in system: its package, and the setting that each of its own options stands for.
+_LINKS = {name: f"links.{name}" for name in ("loss", "delay", "burst")}
 SYSTEMS = {
-    "pairs": ("pairs", {"pairs": "agents.explorer.count", "share": "falls.share"}),
+    "pairs": ("pairs", {"pairs": "agents.explorer.count", "share": "falls.share", **_LINKS}),
     "resource": ("central", {"experiment": "env.experiment", "groups": "agents.agent-0.count"}),
+    "combat": ("team", {"comm": "model.comm", "spawn": "env.spawn", **_LINKS}),
 }
-ALIASES = {"central": "resource"}
+ALIASES = {"central": "resource", "team": "combat"}
 _COMMON = {"seed": "seed", "record": "run.record"}
 _BUDGETS = ("episodes", "steps", "seconds")
 
@@ -43,6 +45,7 @@ def build_topology(
     for key, value in read_assignments(set).items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
+    code = [*code, *_plug_in(tables.get("model"), "comm", home)]
     if code:
         tables["code"] = [*tables.get("code", []), *(str(Path(p).absolute()) for p in code)]
     try:
@@ -125,6 +128,17 @@ def _check_role(key: str, tables: dict[str, Any]) -> None:
         raise BadInput(
             f"cannot set {key}: there is no entry {role}. {suggest(role, entries or ())}"
         )
+
+
+def _plug_in(section: Any, key: str, home: Path) -> list[Path]:
+    """Turns a setting `file.py:Class` into `file:Class`, and returns the file, to be stored."""
+    file, _, name = _from_here(
+        str(section.get(key) if isinstance(section, dict) else "")
+    ).rpartition(":")
+    if not file.endswith(".py"):
+        return []
+    section[key] = f"{Path(file).stem}:{name}"
+    return [home / file]
 
 
 def _from_here(target: Any) -> Any:

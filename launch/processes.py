@@ -23,6 +23,8 @@ _PLAIN = ("agentctl.broker.server", "agentctl.agents.process", "numpy.random")
 _PRELOAD = {"plain": _PLAIN, "torch": (*_PLAIN, "agentctl.nets", "agentctl.envs")}
 # A fixed hash seed gives sets of text the same order in every process and run.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# glibc would hand each freed batch back to the system, and fault its pages in again a step later.
+_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 @dataclass(eq=False)

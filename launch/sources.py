@@ -19,16 +19,17 @@ def gather(target: str, home: Path, packages: Iterable[Path], code: Path) -> dic
     Returns the fields of a `Spec` that say where they are.
     """
     source, _, name = target.rpartition(":")
-    origins = {path.name: path for path in (_existing(package) for package in packages)}
+    found = list(map(_existing, packages))
     if source.endswith(".py"):
-        file = _existing(home / source)
-        target, home, found = f"{file}:{name}", file.parent, [file]
+        found.insert(0, file := _existing(home / source))
+        target = f"{file}:{name}"
     else:
-        found = list(_beside(home, [source]))
-    while found:
-        path = found.pop()
-        if origins.setdefault(path.name, path) is path:
-            found += _beside(home, _imports(path))
+        found += _beside(home, [source])
+    origins: dict[str, Path] = {}
+    for path in found:  # The list grows as neighbours are found.
+        if path.name not in origins:
+            origins[path.name] = path
+            found += _beside(path.parent, _imports(path))
     bundle = _store(origins, code) if origins else None
     return {"target": target, "bundle": bundle, "origins": {n: str(p) for n, p in origins.items()}}
 

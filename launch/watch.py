@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ..broker.mistakes import BadInput
-from ..envs.scene import FLOOR, WHITE, Colour, Scene
+from ..envs.scene import FLOOR, WHITE, Arrow, Colour, Scene
 
 _BOARD_PIXELS = 480
 _LINE_PIXELS = 22
@@ -68,6 +68,8 @@ def _as_image(scene: Scene) -> Image.Image:
     image = Image.new("RGB", (board, board + _LINE_PIXELS * len(scene.notes) + 12), FLOOR)
     image.paste(Image.fromarray(scene.ground).resize((board, board), Image.Resampling.NEAREST))
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(side * 0.42)
+    for arrow in scene.arrows:
+        _draw_arrow(pen, arrow, side)
     for (row, col), label, colour in scene.pieces:
         x, y, radius = (col + 0.5) * side, (row + 0.5) * side, side * 0.44
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
@@ -76,3 +78,14 @@ def _as_image(scene: Scene) -> Image.Image:
     for number, note in enumerate(scene.notes):
         pen.text((10, board + 8 + number * _LINE_PIXELS), note, WHITE, font)
     return image
+
+
+def _draw_arrow(pen: ImageDraw.ImageDraw, arrow: Arrow, side: int) -> None:
+    start, end = (complex(col + 0.5, row + 0.5) * side for row, col in arrow[:2])
+    along = (end - start) / abs(end - start) * side
+    tip, aside = end - 0.45 * along, 0.1j * along  # Off centre, so that two ways do not overlap.
+    barbs = (tip - along * (0.3 + way * 0.18j) for way in (1, -1))
+    shade = (round(90 + 165 * arrow.weight),) * 3
+    for point in (start, *barbs):
+        ends = [((p + aside).real, (p + aside).imag) for p in (point, tip)]
+        pen.line(ends, shade, round(1 + 3 * arrow.weight))

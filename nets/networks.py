@@ -12,6 +12,8 @@ class NetworkSettings(BaseModel, frozen=True, allow_inf_nan=False):
     channels: list[PositiveInt] = []
     """One block of convolution, pooling and dropout for each, on images [row, col, channel]."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    strips: bool = False
+    """Strip pooling, for images with no convolution."""
     hidden: list[PositiveInt] = [64, 64]
     standardise: bool = True
     """Centre and scale the input by the first minibatch. Otherwise it is divided by `divide_by`."""
@@ -60,6 +62,20 @@ class OneHot(nn.Module):
         return codes.scatter_(1, columns + self.starts, 1.0)
 
 
+class StripPooling(nn.Module):
+    """An image's pixels, and the sums along each of its rows and columns.
+
+    Through those, what is learnt at one pixel carries over to others in line with it, at a small
+    part of the cost of convolution.
+    """
+
+    def forward(self, image: Tensor) -> Tensor:
+        rows, (columns, channels) = image.flatten(2), image.shape[2:]
+        # As a product, since torch is slow to sum an axis that has only a few channels inside it.
+        along_rows = rows @ torch.eye(channels, device=image.device).repeat(columns, 1)
+        return torch.cat([x.flatten(1) for x in (rows, rows.sum(dim=1), along_rows)], dim=1)
+
+
 class ChannelsFirst(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         return image.permute(0, 3, 1, 2)  # In memory they stay last, where convolution is faster.
@@ -80,6 +96,9 @@ def build_network(
             layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU()]
             layers += [nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(settings.dropout)]
             shape = (math.ceil(shape[0] / 2), math.ceil(shape[1] / 2), after)
+    if settings.strips and len(shape) == 3 and not settings.channels:
+        layers.append(StripPooling())
+        shape = (math.prod(shape) + (shape[0] + shape[1]) * shape[2],)
     layers.append(nn.Flatten())
     for before, after in pairwise([math.prod(shape), *settings.hidden, outputs]):
         layers += [nn.Linear(before, after), nn.ReLU()]

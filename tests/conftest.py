@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import tempfile
 import uuid
@@ -9,6 +10,7 @@ import pytest
 from harness import marked_processes, wait_until
 from hypothesis import settings
 
+os.environ["OMP_NUM_THREADS"] = "1"  # Spinning threads would slow the processes under test.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
 from torch import nn
 
 from ...broker import Message
@@ -12,23 +11,18 @@ from ...envs.resource import MOVES, Rules
 from ...nets import DQN, DQNSettings, NetworkSettings, build_network
 from ..agent import Agent
 from ..exploration import Epsilon
+from ..roles import Evaluation
 from ..settings import Section
 from .groups import groups
-from .inputs import Encoder, Frame, InputSettings
+from .inputs import Encoder, InputSettings
 from .judge import TeamPolicy, split
 
 MAX_JOINT_ACTIONS = len(MOVES) ** 6
-LAST_EVALUATION = 4  # It plays this many times the games of the others.
 
 
 class Wandering(Epsilon):
     each_collector: bool = True
     """Whether ε is drawn for each collector, or once for the joint action."""
-
-
-class Evaluation(Section):
-    every: PositiveInt = 250_000
-    games: PositiveInt = 500
 
 
 class AgentZero(Agent):
@@ -77,7 +71,7 @@ class AgentZero(Agent):
         self._learn()
 
     def on_stop(self) -> None:
-        self._evaluate(LAST_EVALUATION * self.settings.evaluation.games)
+        self._evaluate(self.settings.evaluation.last_games)
 
     def explore(self, moves: np.ndarray) -> np.ndarray:
         """The moves to make, [games, collectors], given the best ones."""
@@ -135,10 +129,9 @@ class AgentZero(Agent):
     def _learn(self) -> None:
         if not self.owes_lesson:
             return
-        self.owes_lesson, learner, evaluation = False, self.learner, self.settings.evaluation
-        for _ in range(learner.settings.updates_per_step if learner.is_ready else 0):
-            learner.update(learner.sample(self.rng))
-        if self.steps // evaluation.every > self.evaluated_at // evaluation.every:
+        self.owes_lesson, evaluation = False, self.settings.evaluation
+        self.learner.practise(self.rng)
+        if evaluation.is_due(self.evaluated_at, self.steps):
             self._evaluate(evaluation.games)
             self.evaluated_at = self.steps
 

@@ -2,7 +2,7 @@
 
 from ...broker import Message
 from ..agent import Agent
-from ..rounds import content_of
+from ..roles import content_of
 from .groups import groups
 
 

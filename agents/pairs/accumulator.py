@@ -3,8 +3,11 @@
 from typing import Any
 
 from ...broker import Message
+from ...broker.mistakes import BadInput
 from ..agent import Agent
-from .falls import TOPIC, Known
+from ..links import LinkSettings, Losses
+from ..settings import Section
+from .falls import TOPIC, Known, Transition
 
 
 class Accumulator(Agent):
@@ -14,8 +17,20 @@ class Accumulator(Agent):
     an explorer learns never depends on which process happened to run first.
     """
 
+    class Settings(Section):
+        links: LinkSettings = LinkSettings()
+
     def setup(self) -> None:
         self.subscribe(TOPIC)
+        self.explorers = self.peers("explorer-*")
+        if len(self.explorers) != len(accumulators := self.peers("accumulator-*")):
+            raise BadInput("there must be as many accumulators as explorers: use --pairs")
+        self.own = accumulators.index(self.name)
+        links, count = self.settings.links, len(self.explorers)
+        self.losses = Losses(links, count, self.own, self.rng.spawn(1)[0])
+        self.delays = links.table("delay", count)[self.own].tolist()
+        self.under_way: dict[int, list[Transition]] = {}  # By the round in which they arrive.
+        self.lost = 0
         self.fol = Known()
         self.round = 0
         self.slowest = {"episodes": 0, "steps": 0, "seconds": 0.0, "held": 0}
@@ -23,13 +38,12 @@ class Accumulator(Agent):
         self.waiting: list[Message] = []
 
     def on_inform(self, message: Message) -> None:
-        explorers = self.peers("explorer-*")
-        if message.sender not in explorers:
+        if message.sender not in self.explorers:
             return
         number = message.content["round"]
         self.reports.setdefault(number, {})[message.sender] = message.content
-        if len(self.reports[number]) == len(explorers):
-            self._close_round(number, explorers)
+        if len(self.reports[number]) == len(self.explorers):
+            self._close_round(number)
             self._answer()
 
     def on_request(self, message: Message) -> None:
@@ -41,11 +55,17 @@ class Accumulator(Agent):
         self.waiting.append(message)
         self._answer()
 
-    def _close_round(self, number: int, explorers: list[str]) -> None:
-        reports = self.reports.pop(number)
-        for explorer in explorers:
-            if explorer != self.name.replace("accumulator", "explorer"):
-                self.fol.extend(reports[explorer]["falls"])
+    def _close_round(self, number: int) -> None:
+        """A bad link loses or delays an inform's falls. Its progress is control, and arrives."""
+        reports, [delivered] = self.reports.pop(number), self.losses.draw(1)
+        for sender, explorer in enumerate(self.explorers):
+            if sender != self.own and delivered[sender]:
+                arriving = self.under_way.setdefault(number + self.delays[sender], [])
+                arriving += reports[explorer]["falls"]
+        self.fol.extend(self.under_way.pop(number, []))
+        if not delivered.all():
+            self.lost += int((~delivered).sum())
+            self.log(lost=self.lost)
         self.slowest = {
             key: min(r["progress"][key] for r in reports.values()) for key in self.slowest
         }

@@ -9,7 +9,7 @@ from ...envs.border import Border
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings, build_network, join
 from ..agent import Agent
 from ..exploration import Epsilon, best
-from ..rounds import content_of
+from ..roles import content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .judge import BorderPolicy
@@ -148,7 +148,7 @@ class Explorer(Agent):
             batch = {"observation": observation, "action": action, "reward": step.reward}
             batch |= {"terminated": step.fell, "next": step.observation, "fell": step.fell}
             news += self._remember(batch)
-            for _ in range(learner.settings.updates_per_step if learner.is_ready else 0):
+            for _ in range(learner.updates_due):
                 self._update(self.minibatch(ffol), measure=bool(step.ended.all()))
             self.steps += len(action)
             observation, total = step.observation[~step.ended], total + step.reward.sum()

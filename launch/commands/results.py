@@ -2,32 +2,37 @@
 
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ..folder import RunFolder
 from ..text import figure, one_line
-from . import json_option, print_json, print_table
+from . import delay_option, json_option, loss_option, print_json, print_table
+
+_seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Which games.  [default: 0]"
+)
 
 
 @click.command("eval")
 @click.argument("run")
 @click.option("--games", type=click.IntRange(min=1), metavar="N", help="[default: the task's own]")
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]")
+@_seed_option
+@loss_option
+@delay_option
 @json_option
-def evaluate(run: str, games: int | None, seed: int, as_json: bool) -> None:
-    """Score a run's saved policies, with no exploration."""
-    from ...agents.policy import load_policy, saved_policies
+def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any) -> None:
+    """Score a run's saved policies, with no exploration.
 
-    RunFolder.open(run)
-    scores = {name: load_policy(run, name).evaluate(games, seed) for name in saved_policies(run)}
+    A team has the links that it was trained with, unless you change them.
+    """
+    scores = {name: _load(run, name, links).evaluate(games, seed) for name in _names(run)}
     if as_json:
         print_json(scores)
         return
     keys = list(dict.fromkeys(key for row in scores.values() for key in row))
-    rows = (
-        [one_line(name), *(figure(row.get(key)) for key in keys)] for name, row in scores.items()
-    )
+    rows = ([one_line(name), *(figure(row.get(k)) for k in keys)] for name, row in scores.items())
     print_table([one_line(title).upper() for title in ("policy", *keys)], rows)
 
 
@@ -35,20 +40,37 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool) -> None:
 @click.argument("run")
 @click.option("--policy", metavar="NAME", help="Whose policy.  [default: the first]")
 @click.option("--games", type=click.IntRange(1, 100), default=1, metavar="N", help="[default: 1]")
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="[default: 0]")
+@_seed_option
+@loss_option
+@delay_option
 @click.option("--fps", type=click.FloatRange(0.1, 50), default=5, metavar="N", help="[default: 5]")
 @click.option("--gif", type=Path, metavar="FILE", help="Write an animation instead.")
 def watch(
-    run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None
+    run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None, **links: Any
 ) -> None:
     """Play a saved policy in the terminal."""
-    from ...agents.policy import load_policy, saved_policies
     from ..watch import play, write_gif
 
-    RunFolder.open(run)
-    player = load_policy(run, policy or next(iter(saved_policies(run))))
+    player = _load(run, policy or _names(run)[0], links)
     scenes = chain.from_iterable(player.scenes(seed + game) for game in range(games))
     if gif:
         click.echo(f"Wrote {write_gif(scenes, gif, fps)} frames to {one_line(gif)}")
     else:
         play(scenes, fps)
+
+
+def _names(run: str) -> list[str]:
+    from ...agents.policy import saved_policies
+
+    return list(saved_policies(RunFolder.open(run).path))
+
+
+def _load(run: str, name: str, links: dict[str, Any]) -> Any:
+    import torch
+
+    from ...agents import load_policy
+
+    torch.set_num_threads(1)  # More would only spin, beside a live run.
+    policy = load_policy(RunFolder.open(run).path, name)
+    changed = {key: value for key, value in links.items() if value is not None}
+    return policy.over(**changed) if changed else policy

@@ -9,7 +9,7 @@ import click
 
 from ..folder import RunFolder, read_json
 from ..text import printable
-from . import json_option, print_json
+from . import delay_option, json_option, loss_option, print_json
 
 _COUNT = click.IntRange(min=1)
 
@@ -47,6 +47,15 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
 )
+@click.option(
+    "--comm",
+    metavar="MODEL",
+    help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
+)
+@click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]")
+@loss_option
+@delay_option
+@click.option("--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss.")
 @click.option("--preset", metavar="default|paper", help="The recipe of a built-in system.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
@@ -62,6 +71,7 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
     \b
       agentctl up --pairs 3                 Explorer/Accumulator pairs
       agentctl up resource --experiment 2   Agent-0 and its collectors
+      agentctl up combat --comm attention   a team that talks
       agentctl up fleet.toml                your own agents
 
     With no budget, the system's own rule ends the run.

@@ -82,7 +82,7 @@ def test_the_request_names_the_kol_by_a_cursor():
 def test_ffol_joins_the_kol_the_replay_and_that_episodes_minibatches(monkeypatch):
     bench = explorer()
     agent, sizes = bench.agent, []
-    while not agent.learner.is_ready:
+    while not agent.learner.updates_due:
         play_round(bench)
     minibatch = agent.minibatch
 

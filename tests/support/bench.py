@@ -34,7 +34,8 @@ class Bench:
 
     def start(self):
         self.runner.go("start", 0)
-        return self.deliver()
+        self.deliver()
+        return self.sent.copy()
 
     def deliver(self, *messages):
         """Returns what the agent sent meanwhile."""

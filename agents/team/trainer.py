@@ -1,0 +1,95 @@
+"""The process that learns for the whole team."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ...broker import Message
+from ...envs.combat import WIN
+from ...nets import DQN, PPO, DQNSettings, Learner, PPOSettings
+from ..agent import Agent
+from ..exploration import Epsilon
+from ..roles import Evaluation
+from ..settings import Section
+from .controller import WEIGHTS
+from .judge import CombatPolicy
+from .model import TeamSettings
+from .world import SUMMARY
+
+
+class Training(Section):
+    learner: Literal["ppo", "dqn"] = "ppo"
+    hits_fade_over: int = Field(default=0, ge=0)
+    """The rewards for hits fade to nothing over this many steps, leaving the win. With 0 they stay."""
+
+
+class Trainer(Agent):
+    """Learns end to end, through the messages that were delivered, and publishes the weights."""
+
+    class Settings(TeamSettings):
+        training: Training = Training()
+        ppo: PPOSettings
+        dqn: DQNSettings
+        epsilon: Epsilon = Epsilon()
+        evaluation: Evaluation = Evaluation()
+
+    settings: Settings
+    judge: CombatPolicy
+
+    def setup(self) -> None:
+        settings, net = self.settings, self.settings.network()
+        self.learner: Learner[Any] = (
+            PPO(net, SUMMARY, settings.ppo, self.device)
+            if settings.training.learner == "ppo"
+            else DQN(net, settings.dqn, self.device)
+        )
+        self.fixtures(judge=CombatPolicy(self.learner.policy, settings.env, settings.links))
+        self.version = self.episodes = self.steps = 0
+        self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
+
+    def on_start(self) -> None:
+        self._publish_weights()
+
+    def on_inform(self, message: Message) -> None:
+        if message.sender != "world":
+            return
+        rollout, evaluation = message.content, self.settings.evaluation
+        fade = max(1 - self.steps / (self.settings.training.hits_fade_over or math.inf), 0)
+        rollout["reward"] = (fade * rollout.pop("hits") + WIN * rollout.pop("won")).astype(
+            np.float32
+        )
+        self.learner.learn(rollout, self.rng)
+        before = self.steps
+        self.version += 1
+        self.steps += rollout["terminated"].size
+        self.episodes += int(rollout["terminated"].sum())
+        self._publish_weights()
+        if evaluation.is_due(before, self.steps):
+            self._evaluate(evaluation.games)
+
+    def on_request(self, message: Message) -> None:
+        self.reply(message, {"episodes": self.episodes, "steps": self.steps})
+
+    def on_stop(self) -> None:
+        self._evaluate(self.settings.evaluation.last_games)
+
+    @property
+    def policy_name(self) -> str:
+        return "team"
+
+    @classmethod
+    def as_policy(cls, agents: list["Trainer"], nets: list[Any]) -> CombatPolicy:
+        return agents[0].judge
+
+    def _publish_weights(self) -> None:
+        is_greedy = isinstance(self.learner, DQN)
+        epsilon = self.settings.epsilon.after(self.episodes) if is_greedy else None
+        weights = self.learner.net.state_dict()
+        self.publish(WEIGHTS, {"version": self.version, "weights": weights, "epsilon": epsilon})
+
+    def _evaluate(self, games: int) -> None:
+        result = self.judge.evaluate(games, self.evaluation_seed + self.steps)
+        self.log(episodes=self.episodes, steps=self.steps, **result)
+        self.save_policy(self.learner.policy)

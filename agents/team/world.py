@@ -1,0 +1,96 @@
+"""The process that holds the fights."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from ...broker.mistakes import BadInput
+from ...envs.combat import CombatGames, Rules
+from ..links import LinkSettings
+from ..roles import Host, Play
+from ..settings import Section
+
+SUMMARY = 8
+
+
+class Rollouts(Play):
+    rollout: PositiveInt = 16
+    """How many steps the trainer gets at a time."""
+
+
+class World(Host):
+    """Gives each controller its own view, steps on their actions, and tells the trainer all.
+
+    Controllers play one rollout behind the trainer, so both work at once. The lag is fixed, so it
+    does not matter which of them is faster.
+    """
+
+    class Settings(Section):
+        env: Rules = Rules()
+        play: Rollouts = Rollouts()
+        links: LinkSettings = LinkSettings()
+
+    settings: Settings
+
+    def setup(self) -> None:
+        super().setup()
+        rules, games = self.settings.env, self.settings.play.games
+        if self.peers("controller-*") != rules.names:
+            raise BadInput("set the number of controllers with --set env.team=N")
+        self.players = rules.names
+        self.games = CombatGames(rules, games, self.rng)
+        self.views = self.games.observe()
+        # Frames before the first step, for a delay to reach back to. Nobody is alive in them.
+        self.memory = int(self.settings.links.table("delay", rules.team).max())
+        nothing = np.zeros((games, rules.team, self.views.shape[2] + rules.team), self.views.dtype)
+        self.frames = [nothing] * self.memory
+        self.moves: list[dict[str, np.ndarray]] = []
+
+    def on_start(self) -> None:
+        self._ask()
+
+    def take_answers(self, answers: list[Any]) -> bool:
+        delivered = np.stack([answer["delivered"] for answer in answers])
+        self.frames.append(np.concatenate([self.views, delivered], axis=2).swapaxes(0, 1))
+        if len(self.moves) < self.settings.play.rollout:
+            return False
+        rollout = {
+            key: np.stack([move[key] for move in self.moves], axis=1) for key in self.moves[0]
+        }
+        rollout["frames"] = np.stack(self.frames, axis=1)
+        rollout["summary"] = np.concatenate([rollout["summary"], summarise(self.games)[:, None]], 1)
+        self.inform("trainer", rollout)
+        self.frames, self.moves = self.frames[-1 - self.memory :], []
+        return True
+
+    def play(self, answers: list[Any]) -> None:
+        move = {
+            key: np.stack([a[key] for a in answers], 1) for key in ("action", "log_probability")
+        }
+        move["summary"] = summarise(self.games)
+        step = self.games.step(move["action"].T)
+        outcome = {"hits": step.hits.astype(np.float32), "won": step.won, "terminated": step.ended}
+        self.moves.append(move | outcome)
+        self.games.reset(step.ended)
+        self.views = self.games.observe()
+        self.count(step.ended)
+        self._ask()
+
+    def _ask(self) -> None:
+        # The weights change one step into a rollout, as that step completes the one before.
+        version = max((self.round - 1) // self.settings.play.rollout - 1, 0)
+        self.ask([{"view": view, "version": version} for view in self.views])
+
+
+def summarise(games: CombatGames) -> np.ndarray:
+    """The whole game in a few numbers, [B, SUMMARY], for the critic. No controller sees it."""
+    rules, us, them = games.rules, games.learners, games.enemies
+    both = games.alive & games.alive[:, None]
+    numbers = [games.clock / rules.horizon]
+    for side in (us, them):
+        numbers += [games.alive[side].mean(axis=0), games.hp[side].mean(axis=0) / rules.hp]
+    for pair in ((us, us), (them, them), (us, them)):
+        total = (games.distance[pair] * both[pair]).sum(axis=(0, 1), dtype=np.int32)
+        numbers.append(total / np.maximum(both[pair].sum(axis=(0, 1)), 1) / rules.size * 3)
+    return np.stack(numbers, axis=1, dtype=np.float32)

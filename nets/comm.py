@@ -1,0 +1,100 @@
+"""How team-mates talk. Shapes: B receivers, N senders, F features, D the size of a message."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+class Comm(nn.Module):
+    """What to say, and what to make of what was heard. Controllers and trainer call the same two.
+
+    `messages[:, 0]` is the receiver's own, which it always hears. The others follow in cyclic
+    order, and one that was not heard is all zeros.
+    """
+
+    silent = False
+    """It never sends, so nobody waits for it."""
+    raw = False
+    """Its `f` is the raw observation, and its context is everyone's."""
+    located = 0
+    """Set by the network: this many of the last features are the agent's position."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.features = features
+
+    def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
+        """Features [B, F] to a message [B, D] and a gate [B]. A gate of 0 or less sends nothing."""
+        return f, torch.ones(len(f), dtype=torch.bool, device=f.device)
+
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        """Features [B, F], messages [B, N, D] and which were heard [B, N], to a context [B, any]."""
+        raise NotImplementedError
+
+    def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        """The weight of each sender, [B, heads, N]. This one is equal among the others heard."""
+        others = heard.index_fill(1, heard.new_zeros(1, dtype=torch.long), False).to(f.dtype)
+        return (others / others.sum(dim=1, keepdim=True).clamp(min=1)).unsqueeze(1)
+
+    def mix(self, weights: Tensor, f: Tensor, theirs: Tensor) -> Tensor:
+        """Each head's weighted sum of features [B, N, F], with positions made relative."""
+        mixed = (weights.to(theirs.dtype).unsqueeze(3) * theirs.unsqueeze(1)).sum(dim=2)
+        if self.located:
+            origin = nn.functional.pad(
+                f[:, None, -self.located :], (self.features - self.located, 0)
+            )
+            mixed = mixed - origin * weights.sum(dim=2, keepdim=True).to(origin.dtype)
+        return mixed.flatten(1)
+
+
+class Attention(Comm):
+    """Choi, Lee and Zhang: a_ij = softmax_j(R_i · T_j), and C_i = Σ_j a_ij F_j, with j = i too."""
+
+    def __init__(self, features: int, heads: int = 1, keys: int = 16) -> None:
+        super().__init__(features)
+        self.heads, self.keys = heads, keys
+        self.receiver, self.transmitter = (
+            nn.Sequential(nn.Linear(features, 32), nn.ReLU(), nn.Linear(32, heads * keys))
+            for _ in range(2)
+        )
+
+    def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
+        _, gate = super().transmit(f)
+        return torch.cat([self.transmitter(f), f], dim=1), gate
+
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        transmitters, features = messages.split([self.heads * self.keys, self.features], dim=2)
+        return self.mix(self.attention(f, transmitters, heard), f, features)
+
+    def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        t = messages[..., : self.heads * self.keys].unflatten(2, (self.heads, self.keys))
+        r = self.receiver(f).unflatten(1, (1, self.heads, self.keys))
+        scores = (r * t).sum(dim=3).transpose(1, 2)
+        return scores.masked_fill(~heard.unsqueeze(1), -math.inf).softmax(dim=2)
+
+
+class CommNet(Comm):
+    """Sukhbaatar, Szlam and Fergus: the mean of the others' features."""
+
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        return self.mix(self.attention(f, messages, heard), f, messages)
+
+
+class Silence(Comm):
+    silent = True
+
+    def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
+        return f[:, :0], ~super().transmit(f)[1]
+
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        return f[:, :0]
+
+
+class Concat(Comm):
+    """Raw observations travel, and one network maps them all to everyone's outputs."""
+
+    raw = True
+
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        return messages

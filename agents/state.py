@@ -3,11 +3,14 @@
 import sys
 from collections import defaultdict
 from itertools import chain, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from ..broker import CodecError, encode
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _OBJECT = "__state_dict__"
 _LEAVES = frozenset({int, float, str, bytes, bool, type(None)})
@@ -82,7 +85,7 @@ def _holds_objects(nest: Any) -> bool:
     return not _LEAVES.issuperset(map(type, nest.values() if type(nest) is dict else nest))
 
 
-def _is_tensor(value: Any) -> bool:
+def _is_tensor(value: Any) -> TypeGuard["Tensor"]:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 

@@ -119,7 +119,7 @@ class CombatGames:
             self.alive[self.enemies].any(axis=0),
         )
         ended = ~standing | ~opposed | (self.clock >= self.rules.horizon)
-        return Step(HIT_DEALT * dealt + HIT_TAKEN * taken, standing & ~opposed, ended)
+        return Step(HIT_DEALT * dealt + HIT_TAKEN * taken, np.asarray(standing & ~opposed), ended)
 
     def pursue(self, side: slice, opponents: slice) -> np.ndarray:
         """The enemy's script, for either side: attack, or close in, or wander. [U / 2, B]"""
@@ -133,7 +133,7 @@ class CombatGames:
         return np.where(self.reaches[side, opponents].any(axis=1), ATTACK + nearest, moves)
 
     def approach(self, side: slice, down: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Moves toward offsets: along the longer axis if that is free, else the other, else idle."""
+        """Moves toward offsets: along the longer axis if free, else the other, else idle."""
         up_free, down_free, left_free, right_free = self.free[:, side]
         vertical = UP * ((down < 0) & up_free) + DOWN * ((down > 0) & down_free)
         sideways = LEFT * ((right < 0) & left_free) + RIGHT * ((right > 0) & right_free)

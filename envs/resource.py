@@ -130,7 +130,7 @@ class ResourceGames:
         else:
             self.present &= ~collected
         self.clock += 1
-        terminated = ~self.present.any(axis=1)
+        terminated = self.present.sum(axis=1) == 0
         truncated = ~terminated & (self.clock >= rules.horizon)
         return Step(contributions, shares.sum(axis=2), collected, terminated, truncated)
 

@@ -1,14 +1,14 @@
 """From what the user typed, a preset or a file and some options, to a topology."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from .. import agents
 from ..broker.mistakes import BadInput, suggest
 from .folder import PathLike
-from .topology import Topology
+from .topology import Topology, look_up
 
 # For each built-in system: its package, and the setting that each of its own options stands for.
 _LINKS = {name: f"links.{name}" for name in ("loss", "delay", "burst")}
@@ -42,9 +42,14 @@ def build_topology(
         if name not in keys:
             raise BadInput(f"--{name} is not an option of {source}")
         assign(tables, keys[name], value)
-    for key, value in read_assignments(set).items():
+    cases = tables.pop("when", {}) if ALIASES.get(str(source), source) in SYSTEMS else {}
+    given = read_assignments(set)
+    for key, value in given.items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
+    for key, value in _that_hold(cases, tables):
+        if key not in given:
+            assign(tables, key, value)
     code = [*code, *_plug_in(tables.get("model"), "comm", home)]
     if code:
         tables["code"] = [*tables.get("code", []), *(str(Path(p).absolute()) for p in code)]
@@ -117,6 +122,15 @@ def _read_source(source: str, preset: str | None) -> tuple[dict[str, Any], Path]
         raise BadInput(f"--preset applies to a built-in system, not to {source}")
     name = "".join(c if c.isalnum() else "-" for c in path.stem)
     return {"system": name} | read_toml(path), path.absolute().parent
+
+
+def _that_hold(cases: dict[str, Any], tables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The settings of each table `[when."key=value"]` whose condition is met."""
+    for condition, settings in cases.items():
+        if all(
+            look_up(tables, key) == value for key, value in read_assignments([condition]).items()
+        ):
+            yield from settings.items()
 
 
 def _check_role(key: str, tables: dict[str, Any]) -> None:

@@ -14,6 +14,13 @@ MAX_AGENTS = 1000
 _NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 
 
+def look_up(tables: Any, key: str) -> Any:
+    """The value at a dotted key, or None."""
+    for part in key.split("."):
+        tables = tables.get(part) if isinstance(tables, dict) else None
+    return tables
+
+
 def check_target(target: str) -> str:
     if not re.fullmatch(r"(.+\.py|[\w.]+):\w+", target):
         raise BadInput("a class is named as file.py:Class or package.module:Class")
@@ -123,9 +130,7 @@ class Topology(Section):
 
     def _count(self, key: str, count: Any) -> int:
         if isinstance(count, str):
-            key, count = count, self.tables()
-            for part in key.split("."):
-                count = count.get(part) if isinstance(count, dict) else None
+            key, count = count, look_up(self.tables(), count)
             if count is None:
                 raise BadInput(f"a count must be a number or the key of one, not {key!r}")
         if type(count) is not int or count < 1:

@@ -29,7 +29,7 @@ class Comm(nn.Module):
         return f, torch.ones(len(f), dtype=torch.bool, device=f.device)
 
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
-        """Features [B, F], messages [B, N, D] and which were heard [B, N], to a context [B, any]."""
+        """Features [B, F], messages [B, N, D] and `heard` [B, N], to a context [B, C]."""
         raise NotImplementedError
 
     def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:

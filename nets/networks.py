@@ -95,10 +95,10 @@ def build_network(
         for before, after in pairwise([shape[-1], *settings.channels]):
             layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU()]
             layers += [nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(settings.dropout)]
-            shape = (math.ceil(shape[0] / 2), math.ceil(shape[1] / 2), after)
+            shape = (math.ceil(shape[0] / 2), math.ceil(shape[-2] / 2), after)
     if settings.strips and len(shape) == 3 and not settings.channels:
         layers.append(StripPooling())
-        shape = (math.prod(shape) + (shape[0] + shape[1]) * shape[2],)
+        shape = (math.prod(shape) + sum(shape[:2]) * shape[-1],)
     layers.append(nn.Flatten())
     for before, after in pairwise([math.prod(shape), *settings.hidden, outputs]):
         layers += [nn.Linear(before, after), nn.ReLU()]

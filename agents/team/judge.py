@@ -40,7 +40,9 @@ class CombatPolicy(Policy):
         between = {
             k: v.model_copy(update=dict.fromkeys(links)) for k, v in self.links.between.items()
         }
-        settings = LinkSettings(**self.links.model_dump() | links | {"between": between})
+        settings = LinkSettings.model_validate(
+            self.links.model_dump() | links | {"between": between}
+        )
         net = copy.deepcopy(self.net)
         net.delays.copy_(torch.from_numpy(settings.table("delay", self.rules.team)))
         return CombatPolicy(net, self.rules, settings)

@@ -22,7 +22,7 @@ from .world import SUMMARY
 class Training(Section):
     learner: Literal["ppo", "dqn"] = "ppo"
     hits_fade_over: int = Field(default=0, ge=0)
-    """The rewards for hits fade to nothing over this many steps, leaving the win. With 0 they stay."""
+    """The rewards for hits fade out over this many steps, leaving the win. With 0 they stay."""
 
 
 class Trainer(Agent):

@@ -177,3 +177,12 @@ def test_share_decides_who_keeps_which_fall(share, knows_own, tells):
     assert bench.agent.counts["falls"] > 0
     assert bool(len(bench.agent.kol)) == knows_own
     assert {transition["fell"] for transition in inform.content["falls"]} == tells
+
+
+def test_a_bad_link_loses_or_delays_falls_but_never_a_round():
+    links = ["links.between.2-1.loss=1", "links.between.3-1.delay=1"]
+    bench = Bench.of_system("pairs", "accumulator-1", set=links)
+    [first] = bench.deliver(told(1, 1), told(2, 1, 5), told(3, 1, 6), asked(0, 1))
+    [second] = bench.deliver(told(1, 2), told(2, 2, 7), told(3, 2, 8), asked(0, 2))
+    assert (columns(first.content["falls"]), columns(second.content["falls"])) == ([], [6])
+    assert bench.agent.lost == 2

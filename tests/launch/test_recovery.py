@@ -39,6 +39,11 @@ SYSTEMS = {
         ("agent-0", "agentctl.agents.central:AgentZero"),
         ["agent-0", "collector-2", "world"],
     ),
+    "combat": (
+        {"loss": 0.3, "delay": 1, "episodes": 800, "set": ["play.games=64"]},
+        ("controller-2", "agentctl.agents.team:Controller"),
+        ["controller-1", "trainer", "world"],
+    ),
 }
 _undisturbed = {}
 

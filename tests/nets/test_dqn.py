@@ -6,6 +6,7 @@ import torch
 
 from agentctl.broker import decode, encode
 from agentctl.nets import DQN, DQNSettings, NetworkSettings, Replay, build_network
+from agentctl.nets.losses import lambda_returns, td_target
 from agentctl.nets.optimiser import Optimiser
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif("not torch.cuda.is_available()"))]
@@ -79,7 +80,7 @@ def test_the_optimiser_matches_torchs_classes(method, reference):
     torch.manual_seed(0)
     ours = build_network((5, 5, 3), 2, NetworkSettings(channels=[4], standardise=False))
     theirs, images = copy.deepcopy(ours), torch.rand(8, 5, 5, 3)
-    optimiser, their_optimiser = Optimiser(ours.parameters(), method), None
+    optimiser = Optimiser(ours.parameters(), method)
     their_optimiser = reference(theirs.parameters(), 0.01)
     for _ in range(3):
         optimiser.descend(ours(images).square().sum(), 0.01)
@@ -98,3 +99,26 @@ def test_replay_keeps_the_latest_whatever_its_new_capacity(capacity, kept):
     new.load_state_dict(old.state_dict())
     new.add({"action": np.array([7])})
     assert set(new.sample(200, np.random.default_rng(0))["action"]) == kept
+
+
+def test_heads_share_the_best_joint_action_or_each_take_their_own():
+    q_t, r_t = torch.tensor([[[1.0, 0.0], [0.0, 3.0]]]), torch.tensor([[10.0, 20.0]])
+    assert td_target(r_t, torch.tensor(1.0), q_t, joint=True).tolist() == [[10, 23]]
+    assert td_target(r_t, torch.tensor(1.0), q_t, joint=False).tolist() == [[11, 23]]
+
+
+def test_lambda_returns_stop_at_a_termination():
+    r_t, discount_t, v_t = torch.tensor([[[1.0, 2, 3]], [[0.5, 0, 0.5]], [[4, 8, 16]]])
+    assert lambda_returns(r_t, discount_t, v_t, 0.5).tolist() == [[1 + 0.5 * (2 + 1), 2, 3 + 8]]
+
+
+def test_muon_takes_an_even_step_along_a_lopsided_gradient():
+    torch.manual_seed(0)
+    weight, gradient = torch.zeros(64, 32, requires_grad=True), torch.randn(64, 32)
+    gradient[:, 0] *= 20
+    Optimiser([weight, bias := torch.zeros(1, requires_grad=True)], "muon").descend(
+        (weight * gradient).sum() + bias.sum(), 1.0
+    )
+    sizes = torch.linalg.svdvals(weight.detach())
+    assert sizes.max() / sizes.min() < 2
+    assert (weight * gradient).sum() < 0 > bias

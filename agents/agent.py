@@ -111,7 +111,7 @@ class Agent:
 
     def log(self, **metrics: Any) -> None:
         """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
-        row = json.dumps({key: _plain(value) for key, value in metrics.items()}, default=_plain)
+        row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
         self._desk.reports.append(("metrics", row))
 
     def save_policy(self, net: Any) -> None:
@@ -170,7 +170,14 @@ class Agent:
 
 
 def _plain(value: Any) -> Any:
+    """As strict JSON has it."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, float | int | str | list | tuple | dict | None):
-        raise TypeError(f"cannot log a {type(value).__name__}: use numbers, text or lists")
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return float(value)
+    if not isinstance(value, float | int | str | None):
+        raise TypeError(f"cannot log a {type(value).__name__}: use numbers, text, lists or dicts")
     return None if isinstance(value, float) and not math.isfinite(value) else value

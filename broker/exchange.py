@@ -149,6 +149,11 @@ class Exchange:
         """No hook, message, timer or deadline is pending."""
         return not self._active and self.requests.next_deadline() is None
 
+    def waits(self) -> list[tuple[str, str | None]]:
+        """Who waits for whom. A guest that has not come back after a recovery waits no more."""
+        here = self.seats.keys() | {name for name, guest in self.guests.items() if guest.connected}
+        return sorted({(r.sender, r.receiver) for r in self.requests if r.sender in here})
+
     def directory(self) -> dict[str, dict[str, Any]]:
         return {
             name: {"role": seat.role, "state": self._state(seat), "mailbox": len(seat.mailbox)}

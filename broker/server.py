@@ -192,8 +192,7 @@ class Server:
     def _report_ending(self) -> None:
         exchange, ending = self.exchange, None
         if exchange.quiet and (exchange.finished or self._must_finish):
-            waits = sorted({(request.sender, request.receiver) for request in exchange.requests})
-            ending = (bool(exchange.finished), waits)
+            ending = (bool(exchange.finished), exchange.waits())
         if ending != self._ending:
             self._ending = ending
             self.door.send(LAUNCHER, ("ending", ending))

@@ -16,6 +16,7 @@ from .ledger import Ledger
 from .plan import Plan
 from .processes import Process, Processes
 
+HOLD_SECONDS = 0.5
 _serials = itertools.count(1)
 
 
@@ -149,12 +150,11 @@ class Fleet:
         ]
 
     def go(self, occasion: str | None = None) -> None:
-        self._order_all("running", "go", occasion, self._ledger.run_seconds)
+        self._order(self.members.values(), "running", "go", occasion, self._ledger.run_seconds)
 
     def hold(self) -> Cut:
         """Stops every agent between two hooks, until `go`, and returns the cut."""
-        self._order_all("saving", "save")
-        self.wait_for("saved", self.members.values())
+        self._gather_states()
         self._snapshot = []
         self.link.send("snapshot")
         self._wait(lambda: [] if self._snapshot else [BROKER])
@@ -173,7 +173,7 @@ class Fleet:
         )
 
     def stop(self) -> None:
-        self._order_all("stopping", "stop")
+        self._order(self.members.values(), "stopping", "stop")
         self.wait_for("stopped", self.members.values())
 
     def close(self, patience: float) -> None:
@@ -188,10 +188,10 @@ class Fleet:
         began = time.monotonic()
 
         def pending() -> list[str]:
-            late = [member for member in members if member.stage != stage]
-            if late and time.monotonic() - began > seconds:
-                raise Raised(late[0].process, f"it was not {stage} after {seconds:g} seconds")
-            return [member.spec.name for member in late]
+            if (late := _short_of(stage, members)) and time.monotonic() - began > seconds:
+                process = next(member.process for member in members if member.spec.name in late)
+                raise Raised(process, f"it was not {stage} after {seconds:g} seconds")
+            return late
 
         self._wait(pending)
 
@@ -207,6 +207,20 @@ class Fleet:
         self._check(self.broker)
         for member in self._watched.values():
             self._check(member.process)
+
+    def _gather_states(self) -> None:
+        """While an agent is deep in a long hook the others run on, and are asked again after it."""
+        asked = list(self.members.values())
+        while asked:
+            self._order(asked, "saving", "save")
+            until = time.monotonic() + HOLD_SECONDS
+            self._wait(lambda: _short_of("saved", asked) if time.monotonic() < until else [])  # noqa: B023
+            late = [member for member in asked if member.stage != "saved"]
+            asked = [member for member in asked if member not in late] if late else []
+            for member in asked:
+                member.state.clear()
+            self._order(asked, "running", "go", None, self._ledger.run_seconds)
+            self.wait_for("saved", late)
 
     def _wait(self, pending: Callable[[], list[str]]) -> None:
         while names := pending():
@@ -261,10 +275,14 @@ class Fleet:
         job["address"] = AGENT_PREFIX + f"{name}/{next(_serials)}".encode()
         return self._processes.start(kind, name, job)
 
-    def _order_all(self, stage: str, *order: Any) -> None:
-        for member in self.members.values():
+    def _order(self, members: Iterable[Member], stage: str, *order: Any) -> None:
+        for member in members:
             member.stage = stage
             self._tell(member, *order)
 
     def _tell(self, member: Member, *order: Any) -> None:
         self.link.send("tell", member.process.address, order)
+
+
+def _short_of(stage: str, members: Iterable[Member]) -> list[str]:
+    return [member.spec.name for member in members if member.stage != stage]

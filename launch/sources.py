@@ -9,6 +9,7 @@ from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.mistakes import BadInput
+from .folder import replacing
 
 MAX_BYTES = 64 << 20
 
@@ -100,6 +101,7 @@ def _store(origins: dict[str, Path], code: Path) -> str:
         draft.mkdir(parents=True)
         for name, data in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).write_bytes(data)
+            with replacing(draft / name, durable=True) as file:
+                file.write(data)
         draft.rename(bundle)
     return bundle.name

@@ -7,6 +7,7 @@ import pytest
 import torch
 from harness import (
     agentctl,
+    cast,
     checkpoint_number,
     events,
     fleet,
@@ -14,6 +15,7 @@ from harness import (
     metrics,
     outcome,
     report,
+    start,
     summary,
     wait_until,
 )
@@ -163,6 +165,19 @@ def test_an_agent_that_is_merely_busy_is_not_taken_for_dead():
     with up(fleet({"frozen_seconds": 0.1, "checkpoint_seconds": 0.1}, thinker="Thinker")) as run:
         pid = pid_of(run, "thinker")
         assert run.request("thinker", 2).content == pid
+
+
+def test_a_checkpoint_that_waits_for_one_agent_does_not_hold_up_the_rest():
+    with up(fleet(sink="Sink", keeper="Noticer"), out="run") as run:
+        run.inform("sink", None)
+        run.flush()
+        with start("swap", "keeper", cast("Reverser")):
+            wait_until(Path("asked-to-save").exists)
+            for number in range(3):
+                run.inform("keeper", number)
+                assert run.request("keeper", None, timeout=30).content == list(range(number + 1))
+            Path("go").touch()
+        assert run.request("keeper", None).content == [2, 1, 0]
 
 
 def test_down_names_a_frozen_agent_and_keeps_the_last_checkpoint():

@@ -258,3 +258,13 @@ class Fitter(Agent):
             self.finish()
         else:
             self.after(0)
+
+
+class Noticer(Keeper):
+    def on_start(self):
+        self.started = True
+
+    def state_dict(self):
+        if hasattr(self, "started"):
+            Path("asked-to-save").touch()
+        return super().state_dict()

@@ -1,6 +1,6 @@
 """A resource run's policy beside the two scripts and, on small grids, the exact optimum.
 
-Usage: python benchmarks/resource.py RUN [LAYOUTS]
+Usage: python benchmarks/resource_game.py RUN [LAYOUTS]
 
 With LAYOUTS, the policy and the solver meet on that many layouts of the observers.
 """

@@ -15,7 +15,7 @@ from typing import Any
 from agentctl.launch import up
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-REPEATS = 3
+REPEATS = 2
 
 
 def swap_pauses(source: str, agent: str, target: str, **options: Any) -> str:
@@ -43,7 +43,7 @@ def monitor(run: str) -> Iterator[None]:
 
 
 def train(checkpoint_seconds: float, watched: bool) -> tuple[float, str]:
-    options = {"episodes": 1500, "set": {"run.checkpoint_seconds": checkpoint_seconds}}
+    options = {"episodes": 1000, "set": {"run.checkpoint_seconds": checkpoint_seconds}}
     with (
         tempfile.TemporaryDirectory() as out,
         up("pairs", out, **options) as run,

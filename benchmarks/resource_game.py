@@ -19,10 +19,10 @@ from agentctl.envs.resource_solver import optimal_return
 GAMES_PER_LAYOUT = 1000
 
 
-def against_scripts(policy: TeamPolicy) -> None:
+def against_scripts(policy: TeamPolicy, games: int = 10_000) -> None:
     teams = {"policy": policy.play, "nearest": resource_scripts.nearest}
     for name, team in (teams | {"one each": resource_scripts.one_each}).items():
-        result = score(team, fresh_games(policy.rules, 10_000, seed=0))
+        result = score(team, fresh_games(policy.rules, games, seed=0))
         print(f"{name}: {result['score']:.2f} ± {result['standard_error']:.2f}", end="; ")
     print()
 

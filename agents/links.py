@@ -64,8 +64,8 @@ class Losses:
             return np.ones((games, *self._loss.shape), bool)
         was = self._down
         chance = self._loss if was is None else np.where(was, self._stays_down, self._goes_down)
-        self._down = self._rng.random((games, *self._loss.shape)) < chance
-        return ~self._down
+        self._down = down = self._rng.random((games, *self._loss.shape)) < chance
+        return ~down
 
     def keep(self, games: np.ndarray) -> None:
         self._down = None if self._down is None else self._down[games]

@@ -3,36 +3,40 @@
 import importlib
 import linecache
 import sys
+import sysconfig
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..broker.mistakes import BadInput, suggest
 
 Base = TypeVar("Base")
-_bundle: Path | None = None
+_OURS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("agents", "envs", "nets"))
+_NOT_THEIRS = (*_OURS, "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_bundles: list[Path] = []  # The last is the one in use. There are several with `--on inline`.
 
 
 def use_bundle(bundle: Path) -> None:
-    """Makes its modules importable, in place of those of another run loaded into this process."""
-    global _bundle
-    if _bundle == bundle:
+    """Makes its modules importable, in place of any of the same names from another bundle."""
+    if _bundles[-1:] == [bundle]:
         return
-    if _bundle:
-        sys.path[:] = [path for path in sys.path if path != str(_bundle)]
-        for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__")).startswith(f"{_bundle}/"):
-                del sys.modules[name]
-    _bundle = bundle
-    sys.path.insert(0, str(bundle))
+    names, others = {path.stem for path in bundle.iterdir()}, tuple(f"{b}/" for b in _bundles)
+    for name, module in list(sys.modules.items()):
+        is_stored = name.partition(".")[0] in names and getattr(module, "__file__", None)
+        if is_stored and str(module.__file__).startswith(others):
+            del sys.modules[name]
+    _bundles.append(bundle)
+    sys.path[:] = [str(bundle), *(path for path in sys.path if path != str(bundle))]
 
 
 def find_class(target: str, base: type[Base]) -> type[Base]:
     """`package.module:Class`, or `/path/file.py:Class` for a file of the bundle in use."""
     source, _, name = target.rpartition(":")
-    module = _import(source)
+    module = import_source(source)
     if (found := getattr(module, name, None)) is None:
         classes = [key for key, value in vars(module).items() if extends(value, base)]
         raise BadInput(f"{source} has no class {name}. {suggest(name, classes)}")
@@ -42,20 +46,46 @@ def find_class(target: str, base: type[Base]) -> type[Base]:
     return found
 
 
+def find(target: str) -> Any:
+    """Anything that `package.module:name` names."""
+    source, _, name = target.rpartition(":")
+    module = import_source(source)
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise BadInput(f"{source} has no {name}. {suggest(name, public)}")
+    return getattr(module, name)
+
+
+@contextmanager
+def trying(what: str) -> Iterator[None]:
+    """Any exception becomes one line that says `what` failed, why, and where in a user's code."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [f for f in frames if not f.filename.startswith(_NOT_THEIRS)]
+        place = f" ({_shown(theirs[-1].filename)}, line {theirs[-1].lineno})" if theirs else ""
+        is_ours = type(error) is ValueError and frames[-1].filename.startswith(_OURS)
+        cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+        raise BadInput(f"cannot {what}: {cause}{place}") from error
+
+
+def _shown(file: str) -> str:
+    stored = next((bundle for bundle in _bundles if file.startswith(f"{bundle}/")), None)
+    return str(Path(file).relative_to(stored)) if stored else file
+
+
 def extends(value: object, base: type) -> bool:
     return isinstance(value, type) and issubclass(value, base) and value is not base
 
 
-def _import(source: str) -> ModuleType:
-    try:
-        if _bundle and source.endswith(".py"):
-            return _run_file(_bundle / Path(source).name, source)
+def import_source(source: str) -> ModuleType:
+    with trying(f"import {source}"):
+        if _bundles and source.endswith(".py"):
+            return _run_file(_bundles[-1] / Path(source).name, source)
         return importlib.import_module(source)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        places = [f" ({f.filename}, line {f.lineno})" for f in frames if f.name == "<module>"]
-        cause = f"{type(error).__name__}: {error}{places[-1] if places else ''}"
-        raise BadInput(f"cannot import {source}: {cause}") from error
 
 
 def _run_file(stored: Path, original: str) -> ModuleType:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +48,11 @@ def outputs(net: Any, observations: np.ndarray) -> np.ndarray:
     batch = torch.from_numpy(observations).to(next(net.parameters()).device)
     with torch.inference_mode():
         return net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
+
+
+def mean_return(returns: Sequence[float]) -> dict[str, Any]:
+    error = float(np.std(returns) / np.sqrt(len(returns)))
+    return {"score": float(np.mean(returns)), "games": len(returns), "standard_error": error}
 
 
 def export(agent: "Agent", net: Any) -> tuple[bytes, str, dict[str, Any]]:

@@ -1,10 +1,13 @@
 """An agent's process: it builds the agent, then takes mail and the launcher's orders."""
 
+import os
+import threading
 import time
 import traceback
 from pathlib import Path
 from typing import Any
 
+from ..broker.curve import Invitation, Line
 from ..broker.link import Link
 from ..broker.mistakes import BadInput
 from ..broker.wire import Frame, chunks, envelopes
@@ -13,16 +16,19 @@ from .budget import Budget
 from .desk import Desk
 from .generators import Generators
 from .runner import Runner
+from .settings import as_table
 from .spec import Spec
 
 # A busy agent posts and looks for orders this often. What it sends in between shares a frame.
 TICK = 0.001
+LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
 
 
 class Process:
     def __init__(self, link: Link, job: dict[str, Any]) -> None:
         self._link = link
         self._state = bytearray()
+        self._flush_due = 0.0
         spec = Spec(**job["spec"])
         chosen = device.choose(spec.device, job["slot"])
         kind, settings = spec.load(Path(job["code"]))
@@ -32,25 +38,28 @@ class Process:
         budget = Budget(*job["budget"])
         self.runner = Runner(kind(), settings, desk, generators, chosen, budget, link.send)
         self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
-        fields = settings.model_dump(mode="json", by_alias=True, exclude_none=True)
-        link.send("loaded", chosen, fields, list(type(settings).model_fields))
+        link.send("loaded", chosen, as_table(settings), list(type(settings).model_fields))
 
-    def serve(self) -> None:
-        runner, flush_due = self.runner, 0.0
-        while True:
-            patience = self._patience()
-            is_due = patience != 0 or runner.has_caught_up or time.monotonic() > flush_due
-            if is_due and not runner.held:
-                runner.flush()
-                flush_due = time.monotonic() + TICK
-            if frame := self._link.receive(patience):
-                if frame[0] == "exit":
-                    return
-                self._take(frame)
-                if patience == 0:
-                    continue  # Read all that waits, so that an order passes the mail.
-            if runner.may_run:
-                runner.work(TICK)
+    def post(self) -> float | None:
+        """Sends what is due. Returns how long the next `step` may wait."""
+        runner, patience = self.runner, self._patience()
+        is_due = patience != 0 or runner.has_caught_up or time.monotonic() > self._flush_due
+        if is_due and not runner.held:
+            runner.flush()
+            self._flush_due = time.monotonic() + TICK
+        return patience
+
+    def step(self, patience: float | None) -> bool:
+        """Takes a frame, or runs some hooks. False once it is told to exit."""
+        if frame := self._link.receive(patience):
+            if frame[0] == "exit":
+                return False
+            self._take(frame)
+            if patience == 0:
+                return True  # Read all that waits, so that an order passes the mail.
+        if self.runner.may_run:
+            self.runner.work(TICK)
+        return True
 
     def _patience(self) -> float | None:
         if self.runner.has_work:
@@ -86,19 +95,36 @@ class Process:
 
 
 def main(job: dict[str, Any]) -> None:
-    with Link(job["requests"], job["address"]) as link:
-        process = None
-        try:
-            process = Process(link, job)
-            process.serve()
-        except BaseException as error:
-            if process:
-                link.send("reports", process.runner.desk.reports)
-            story = str(error) if isinstance(error, BadInput) else _traceback(error)
-            link.send("failed", story, isinstance(error, BadInput))
-            # Exiting now could tell the launcher of the death before the cause.
-            while link.receive(None) != ("exit",):
-                pass
+    link, process = _dial(job), None
+    try:
+        process = Process(link, job)
+        while process.step(process.post()):
+            pass
+    except BaseException as error:
+        report_failure(link, process, error)
+        # Exiting now could tell the launcher of the death before the cause.
+        while link.receive(None) != ("exit",):
+            pass
+
+
+def report_failure(link: Link, process: Process | None, error: BaseException) -> None:
+    if process:
+        link.send("reports", process.runner.desk.reports)
+    story = str(error) if isinstance(error, BadInput) else _traceback(error)
+    link.send("failed", story, isinstance(error, BadInput))
+
+
+def _dial(job: dict[str, Any]) -> Link:
+    if "invitation" not in job:
+        return Link(job["requests"], job["address"])
+
+    def exit_when_cut_off() -> None:
+        line.trouble(None)
+        os._exit(LINK_BROKE)
+
+    line = Line(Invitation(*job["invitation"]), job["address"])
+    threading.Thread(target=exit_when_cut_off, daemon=True).start()
+    return line
 
 
 def _traceback(error: BaseException) -> str:

@@ -36,6 +36,10 @@ class Play(Section):
     """How many are played side by side. A round is one step of each."""
     steps: PositiveInt = 5_000_000
     """With no budget, the run ends after this many."""
+    members: PositiveInt | None = None
+    """How many agents a foreign environment has. `up` finds that out."""
+    horizon: PositiveInt | None = None
+    """Where a foreign game is truncated. Unless set, its own `max_cycles`, or else 500."""
 
 
 class Evaluation(Section):
@@ -53,6 +57,7 @@ class Host(Agent):
     """A world: it asks all its `players` each round, and steps once it has every answer."""
 
     players: list[str]
+    games: Any
 
     def setup(self) -> None:
         self.answers: dict[str, Any] = {}
@@ -72,6 +77,11 @@ class Host(Agent):
 
     def on_request(self, message: Message) -> None:
         self.reply(message, {"round": self.round, "episodes": self.episodes, "steps": self.steps})
+
+    def load_state_dict(self, saved: Any, /) -> None:
+        super().load_state_dict(saved)
+        if restarted := getattr(self.games, "restarted", 0):
+            self.log(restarted_games=restarted)
 
     def take_answers(self, answers: list[Any]) -> bool:
         """Runs once a round, before `play`. Returns whether the run may end here."""

@@ -1,5 +1,6 @@
 """Checking settings against a pydantic model, with messages that a person can act on."""
 
+import re
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,6 +14,10 @@ class Section(BaseModel):
     """A group of settings that cannot be changed once it is checked."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def as_table(settings: BaseModel) -> dict[str, Any]:
+    return settings.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +40,12 @@ def parse(model: type[Model], values: dict[str, Any], prefix: str = "") -> Model
         if first["type"] == "missing":
             raise BadInput(f"{key} is missing") from None
         reason = first["msg"].removeprefix("Value error, ")
+        if reason.startswith(f"{key}."):  # From a validator that calls this function.
+            raise BadInput(reason) from None
+        if first["type"] == "literal_error":
+            choices = re.findall(r"'(.*?)'", first.get("ctx", {})["expected"])
+            near = suggest(str(first["input"]), choices)
+            reason += f". {near}" if near.startswith("Did") else ""
         given = "" if isinstance(first["input"], dict) else f" = {first['input']!r}"
         raise BadInput(f"{key or 'settings'}{given}: {reason[0].lower()}{reason[1:]}") from None
 

@@ -1,16 +1,29 @@
 """The broker's process: it moves frames between the sockets and the exchange."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .codec import encode
+from .curve import Gate, Keys
 from .exchange import Exchange, Overflow
 from .journal import Journal
-from .link import Door, Loudspeaker
+from .link import Door, Loudspeaker, wait_for_any
 from .message import Message
 from .tap import Tap
-from .wire import AGENT_PREFIX, BROKER, LAUNCHER, Frame, check, client_name, envelopes, pack, unpack
+from .wire import (
+    AGENT_PREFIX,
+    BROKER,
+    LAUNCHER,
+    REMOTE_PREFIX,
+    Frame,
+    check,
+    client_name,
+    envelopes,
+    pack,
+    unpack,
+)
 
 DIGEST_SECONDS = 0.2
 BURST = 64  # Frames read before any is sent on, so that a busy receiver gets them as one.
@@ -19,8 +32,10 @@ BURST = 64  # Frames read before any is sent on, so that a busy receiver gets th
 class Server:
     """Serves agents, guests and plain `REQ` sockets, and relays the launcher's orders."""
 
-    def __init__(self, door: Door, speaker: Loudspeaker, job: dict[str, Any]) -> None:
-        self.door, self.speaker = door, speaker
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.door, self.speaker = Door(job["requests"]), Loudspeaker(job["publications"])
+        self.gate = Gate(job["listen"], Keys(*job["keys"])) if "listen" in job else None
+        self.serving = True
         self.exchange = Exchange(job["roles"], job["mailbox_bytes"], Tap(job["record"]))
         self.journal = Journal(Path(job["journal"]), job["segment"])
         self._must_finish = job["must_finish"]
@@ -32,23 +47,32 @@ class Server:
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._ending: Frame | None = None
-        self._serving = True
 
-    def serve(self) -> None:
-        while self._serving:
-            arrival = self.door.receive(self._patience())
-            self.exchange.now = time.time()
-            room = BURST
-            while arrival:
-                self._admit(*arrival)
-                room -= 1
-                arrival = self.door.receive(0) if room else None
-            if self._open:
-                self._send_due_frames()
+    def step(self, patience: float | None) -> None:
+        """Waits that long for a frame, takes in a burst of them, and sends all that is due."""
+        if self.gate and self._restored:
+            wait_for_any([self.door, self.gate], patience)
+            self._read(self.gate, self._from_afar, patience := 0)
+        self._read(self.door, self._admit, patience)
+        if self._open:
+            self._send_due_frames()
 
-    def _patience(self) -> float | None:
+    def close(self) -> None:
+        self.speaker.close()
+        for socket in filter(None, (self.gate, self.door)):
+            socket.close(linger=0.2)  # The last orders and answers are still on their way.
+
+    def patience(self) -> float | None:
         dues = [d for d in (self._digest_due, self.exchange.requests.next_deadline()) if d]
         return min(dues) - time.time() if dues and self._open else None
+
+    def _read(self, door: Door, admit: Callable[..., None], patience: float | None) -> None:
+        arrival, room = door.receive(patience), BURST
+        self.exchange.now = time.time()
+        while arrival:
+            admit(*arrival)
+            room -= 1
+            arrival = door.receive(0) if room else None
 
     def _admit(self, address: bytes, parts: list[memoryview]) -> None:
         if address == LAUNCHER:
@@ -68,7 +92,7 @@ class Server:
     def _obey(self, frame: Frame) -> None:
         match frame:
             case ("tell", address, order):
-                self.door.send(address, order)
+                self._way_to(address).send(address, order)
             case ("restore", snapshot):
                 if snapshot:
                     self.exchange.load_state_dict(unpack(snapshot))
@@ -89,13 +113,30 @@ class Server:
                 snapshot = pack(self.exchange.state_dict())
                 self.door.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
             case ("exit",):
-                self._serving = False
+                self.serving = False
 
     def _from_agent(self, address: bytes, frame: Frame) -> None:
         if frame[0] != "post":
             self.door.send(LAUNCHER, ("report", address, frame))
         elif name := self._seated.get(address):
             self.exchange.post(name, envelopes(frame[1]), *frame[2:])
+
+    def _from_afar(self, address: bytes, parts: list[memoryview]) -> None:
+        """An invitation reaches only the seats that the launcher gave to remote addresses."""
+        if not address.startswith(REMOTE_PREFIX):
+            self.exchange.tap.dropped += 1
+            return
+        try:
+            frame = unpack(parts[0])
+            for row in frame[1] if frame[0] == "post" else ():
+                check(Message._make(row))
+            self._from_agent(address, frame)
+        except (ValueError, TypeError, LookupError) as error:
+            self._seated.pop(address, None)
+            self._from_agent(address, ("failed", f"the broker refused its frame: {error}", False))
+
+    def _way_to(self, address: bytes) -> Door:
+        return self.gate if self.gate and address.startswith(REMOTE_PREFIX) else self.door
 
     def _from_outside(self, address: bytes, parts: list[memoryview]) -> None:
         name, plain = client_name(address), len(parts) == 2 and not parts[0]
@@ -156,7 +197,7 @@ class Server:
                 if name in self._plain:
                     self._answer_req(name, frame)
                 elif address := self._addresses.get(name):
-                    self.door.send(address, frame)
+                    self._way_to(address).send(address, frame)
         except Overflow as overflow:
             self.door.send(LAUNCHER, ("overflow", str(overflow)))
         if exchange.publications:
@@ -203,6 +244,7 @@ def _fields(envelope: Message) -> dict[str, Any]:
 
 
 def main(job: dict[str, Any]) -> None:
-    with Door(job["requests"]) as door, Loudspeaker(job["publications"]) as speaker:
-        Server(door, speaker, job).serve()
-        door.close(linger=0.2)  # The last orders and answers are still on their way.
+    server = Server(job)
+    while server.serving:
+        server.step(server.patience())
+    server.close()

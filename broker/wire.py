@@ -11,7 +11,10 @@ from .message import PERFORMATIVES, Message
 
 Frame = tuple[Any, ...]
 
-LAUNCHER, AGENT_PREFIX = b"launcher", b"agent/"  # Socket addresses. Any other is a guest's.
+PROTOCOL = 1  # Raise it with any change to a frame that passes between machines.
+
+# Socket addresses. Only a remote one may pass the gate, and any other at the door is a guest's.
+LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
 BROKER, DIRECTORY, CLIENT_PREFIX = "broker", "directory", "client-"
 
 MAX_CONTENT = 256 << 20

@@ -25,6 +25,14 @@ class Step(NamedTuple):
     truncated: np.ndarray
 
     @property
+    def terminated(self) -> np.ndarray:
+        return self.fell
+
+    @property
+    def allowed(self) -> np.ndarray:
+        return np.ones((len(self.fell), len(MOVES)), bool)
+
+    @property
     def ended(self) -> np.ndarray:
         return self.fell | self.truncated
 
@@ -59,6 +67,10 @@ class Border:
 
     def sample_starts(self, games: int, rng: np.random.Generator) -> np.ndarray:
         return self.starts[rng.integers(len(self.starts), size=games)]
+
+    def begin(self, games: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The first observations of games from random starts, and the actions that each allows."""
+        return self.reset(self.sample_starts(games, rng)), np.ones((games, len(MOVES)), bool)
 
     def reset(self, starts: np.ndarray) -> np.ndarray:
         """Begins one game on each of `starts` [B, 2] and returns their observations."""

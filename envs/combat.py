@@ -78,6 +78,9 @@ class CombatGames:
         self.clock = np.zeros(games, np.int16)
         self.reset(np.ones(games, bool))
 
+    def __len__(self) -> int:
+        return len(self.clock)
+
     def reset(self, which: np.ndarray) -> None:
         spawn = self._blocks if self.rules.spawn == "blocks" else self._scatter
         self.row[:, which], self.col[:, which] = spawn(int(which.sum()))

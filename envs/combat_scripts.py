@@ -38,7 +38,7 @@ def rally(games: CombatGames, shared_sight: bool = True) -> np.ndarray:
         np.rint((x[us, us] * known).sum(axis=1) / count) for x in (games.down, games.right)
     )
     spotted = games.sees[us, them].any(axis=0) if shared_sight else games.sees[us, them]
-    engaged: np.ndarray = spotted & (known[:, :, None] & reaches).any(axis=1)
+    engaged = np.asarray(spotted & (known[:, :, None] & reaches).any(axis=1))
     foe = np.where(engaged, games.distance[us, them], 99).argmin(axis=1)[:, None]
     to_foe = (np.take_along_axis(x[us, them], foe, axis=1)[:, 0] for x in (games.down, games.right))
     moves = np.where(

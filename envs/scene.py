@@ -1,7 +1,7 @@
 """One moment of a grid game, described so that a terminal and an image can both draw it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class Scene(NamedTuple):
     """Later ones lie on top."""
     notes: Sequence[str]
     arrows: Sequence[Arrow] = ()
+
+
+def of_picture(picture: Any, *notes: str) -> Scene:
+    """From what a foreign environment renders."""
+    return Scene(np.ascontiguousarray(np.asarray(picture, np.uint8)[..., :3]), (), notes)
 
 
 def floor(size: int) -> np.ndarray:

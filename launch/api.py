@@ -1,12 +1,13 @@
 """Runs from Python: `up` starts one, and `connect` joins one."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..broker.client import Client, Undelivered
+from ..broker.mistakes import BadInput
 from .folder import PathLike, RunFolder, read_json
 from .live import Control, RunFailed, find_live
 
@@ -16,6 +17,7 @@ class Run(Client):
 
     def __init__(self, folder: RunFolder) -> None:
         self.path = folder.path
+        self.find_agent: Callable[[str], Any] = lambda _: None
         self._folder = folder
         super().__init__(folder.endpoint("requests"), folder.is_live)
 
@@ -29,6 +31,12 @@ class Run(Client):
     ) -> dict[str, Any]:
         with Control(self._folder) as control:
             return control.ask("swap", agent, target, str(Path.cwd()), set or [], fresh)
+
+    def agent(self, name: str) -> Any:
+        """The agent object itself, in a run started with `on="inline"`."""
+        if (found := self.find_agent(name)) is None:
+            raise BadInput(f'{name} is not in this process: check the name, and use on="inline"')
+        return found
 
     def wait(self, timeout: float = float("inf")) -> dict[str, Any]:
         """Waits for the run to end, and returns its summary. Raises `RunFailed` if it failed."""
@@ -53,18 +61,17 @@ def up(source: PathLike = "pairs", out: PathLike | None = None, **options: Any) 
     """Starts a system or a topology file, with the options of `agentctl up`. Leaving stops it."""
     from . import background
 
-    launcher, path, _ = background.start("new", {"source": source, "out": out, **options}, True)
-    folder = RunFolder(path)
-    try:
-        with _client(folder) as client:
-            yield client
-    except Undelivered:
-        if not folder.is_live():
-            _outcome(folder)  # An agent's traceback says more than that the run has ended.
-        raise
-    finally:
-        with launcher:
-            launcher.terminate()  # A fork of the caller may hold the tether open.
+    options |= {"source": source, "out": out}
+    launch = background.in_thread if options.get("on") == "inline" else background.in_process
+    with launch(options) as (folder, find_agent):
+        try:
+            with _client(folder) as client:
+                client.find_agent = find_agent
+                yield client
+        except Undelivered:
+            if not folder.is_live():
+                _outcome(folder)  # An agent's traceback says more than that the run has ended.
+            raise
     _outcome(folder)
 
 

@@ -1,14 +1,52 @@
-"""A launcher in a process of its own, for `--detach` and for `up` in Python."""
+"""A launcher in the background, for `--detach` and for `up` in Python."""
 
 import json
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..broker.mistakes import BadInput
+from .folder import RunFolder
 from .live import RunFailed
+
+Launched = tuple[RunFolder, Callable[[str], Any]]
+"""A live run, and a function that finds those of its agents that are in this process."""
+
+
+@contextmanager
+def in_process(options: dict[str, Any]) -> Iterator[Launched]:
+    launcher, path, _ = start("new", options, tethered=True)
+    with launcher:
+        try:
+            yield RunFolder(path), lambda _: None
+        finally:
+            launcher.terminate()  # A fork of the caller may hold the tether open.
+
+
+@contextmanager
+def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from .plan import Plan
+    from .supervisor import Supervisor
+
+    ready = threading.Event()
+    supervisor = Supervisor(Plan.new(**options), on_ready=ready.set)
+    with ThreadPoolExecutor(1) as pool:
+        ending = pool.submit(supervisor.run)
+        ending.add_done_callback(lambda _: ready.set())
+        try:
+            ready.wait()
+            if ending.done() and (error := ending.result().get("error")):
+                raise RunFailed(error)
+            yield supervisor.plan.folder, supervisor.processes.agent
+        finally:
+            supervisor.stop()
+    ending.result()
 
 
 def start(
@@ -50,7 +88,7 @@ def _last_word(output: str) -> list[str]:
 
 
 def main() -> None:
-    from .plan import Plan
+    from .submit import make_plan
     from .supervisor import Supervisor
 
     def say(*words: str) -> None:
@@ -70,7 +108,7 @@ def main() -> None:
     call, options, tethered = json.loads(sys.stdin.readline())
     ready = threading.Event()
     try:
-        plan = getattr(Plan, call)(**options)
+        plan = make_plan(call, options)
         supervisor = Supervisor(plan, on_ready=let_go)
         if tethered:
             threading.Thread(target=follow_tether, daemon=True).start()

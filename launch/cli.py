@@ -30,6 +30,7 @@ class Commands(click.Group):
     commands=[
         start.up,
         start.resume,
+        start.join,
         operate.ps,
         operate.logs,
         operate.monitor,

@@ -10,13 +10,15 @@ from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.link import Link
-from ..broker.wire import AGENT_PREFIX, BROKER, LAUNCHER, Frame, chunks
+from ..broker.wire import AGENT_PREFIX, BROKER, LAUNCHER, REMOTE_PREFIX, Frame, chunks
 from .checkpoints import Cut
 from .ledger import Ledger
+from .machines import Machine, Machines
 from .plan import Plan
 from .processes import Process, Processes
 
 HOLD_SECONDS = 0.5
+GOODBYE_SECONDS = 2
 _serials = itertools.count(1)
 
 
@@ -70,6 +72,7 @@ class Fleet:
         plan: Plan,
         endpoints: dict[str, str],
         processes: Processes,
+        machines: Machines | None,
         ledger: Ledger,
         pause: Callable[[], None],
     ) -> None:
@@ -79,6 +82,8 @@ class Fleet:
         self.ending: tuple[bool, list[tuple[str, str]]] | None = None
         """Set when the run goes quiet: whether an agent has finished, and who waits for whom."""
         self.deadline = inf
+        self.is_open = False
+        self._machines = machines
         self._plan, self._endpoints = plan, endpoints
         self._processes, self._ledger, self._pause = processes, ledger, pause
         self._watched: dict[bytes, Member] = {}
@@ -87,10 +92,14 @@ class Fleet:
         self._names = list(plan.cut.specs)
         self.broker = Process(BROKER, b"", "plain")
 
-    def load(self, cut: Cut) -> None:
-        """Starts every process, and waits until each has its state. No hook runs but `setup`."""
-        topology = self._plan.topology
-        if any(spec.device for spec in cut.specs.values()):
+    def load(self, cut: Cut, on_waiting: Callable[[], None]) -> None:
+        """Starts every process, and waits until each has its state. No hook runs but `setup`.
+
+        The local ones go first, so that a mistake shows before anyone is asked to join.
+        """
+        topology, machines = self._plan.topology, self._machines
+        local = cut.specs.keys() - set(machines.names if machines else ())
+        if any(cut.specs[name].device for name in local):
             self._processes.warm_up("torch")
         job = {
             "roles": {name: spec.role for name, spec in cut.specs.items()},
@@ -98,20 +107,30 @@ class Fleet:
             "segment": cut.segment,
             **topology.run.model_dump(),
         }
+        if machines:
+            machines.begin(self._tell)
+            job |= {"listen": machines.listen, "keys": machines.keys}
         self.broker = self._start("plain", BROKER, "agentctl.broker.server", job)
         self.link.send("restore", cut.broker)
-        self.members = {name: self.launch(spec) for name, spec in cut.specs.items()}
-        self.wait_for("loaded", self.members.values())
+        self._load({name: spec for name, spec in cut.specs.items() if name in local})
+        if machines:
+            on_waiting()
+            self._wait(machines.awaited)
+            machines.deal()
+            self._load(cut.specs)
+            machines.settle()
         self.restore(self.members.values(), cut)
 
     def open(self, cut: Cut, occasion: str | None) -> None:
         self.seat(self.members.values(), cut)
         self.link.send("open")
+        self.is_open = True
         self.go(occasion)
 
     def launch(self, spec: Spec) -> Member:
         """Starts a process for `spec`. It gets no mail until it is given a seat."""
-        learners = [name for name, other in self._plan.cut.specs.items() if other.device]
+        specs, place = self._plan.cut.specs.values(), self._place(spec.name)
+        learners = [s.name for s in specs if s.device and self._place(s.name) is place]
         job = {
             "spec": spec.model_dump(mode="json"),
             "names": self._names,
@@ -125,11 +144,21 @@ class Fleet:
         self._watched[member.process.address] = member
         return member
 
+    def misplaced(self) -> dict[str, Spec]:
+        """The agents that are due to move, now that other machines are here."""
+        if not (self._machines and self._machines.has_newcomer):
+            return {}
+        if any(machine.missed for machine in self._machines.present.values()):
+            return {}  # Its agents cannot hand over their state.
+        self._machines.deal()
+        now = {name: getattr(m.process, "machine", None) for name, m in self.members.items()}
+        return {name: m.spec for name, m in self.members.items() if now[name] != self._place(name)}
+
     def restore(self, members: Collection[Member], cut: Cut, seconds: float = inf) -> None:
         for member in members:
             for chunk in chunks(cut.states.get(member.spec.name, b"")):
-                self._tell(member, "state", chunk)
-            self._tell(member, "restore", member.spec.name in cut.fresh)
+                self._tell(member.process.address, "state", chunk)
+            self._tell(member.process.address, "restore", member.spec.name in cut.fresh)
         self.wait_for("ready", members, seconds)
 
     def seat(self, members: Iterable[Member], cut: Cut) -> None:
@@ -176,12 +205,14 @@ class Fleet:
         self._order(self.members.values(), "stopping", "stop")
         self.wait_for("stopped", self.members.values())
 
-    def close(self, patience: float) -> None:
-        """Asks, terminates, then kills. With no patience it kills at once."""
-        for member in self._watched.values():
-            self._tell(member, "exit")
-        self.link.send("exit")
-        self._processes.end_all(patience)
+    def close(self, is_last: bool) -> None:
+        """The last fleet is asked, terminated, then killed. Any other is killed at once."""
+        if is_last:
+            for address in self._watched:
+                self._tell(address, "exit")
+            self._send_machines_home()
+            self.link.send("exit")
+        self._processes.end_all(1.0 if is_last else 0.0)
         self.link.close()
 
     def wait_for(self, stage: str, members: Collection[Member], seconds: float = inf) -> None:
@@ -200,6 +231,8 @@ class Fleet:
         self._processes.update()
         for _ in range(1000):
             if not (frame := self.link.receive(0)):
+                if self._machines and not self.broker.frozen_since:
+                    self._machines.check()  # Only now is it sure that no pulse is waiting.
                 break
             self._take(frame)
         if self._troubles:
@@ -207,6 +240,22 @@ class Fleet:
         self._check(self.broker)
         for member in self._watched.values():
             self._check(member.process)
+
+    def _load(self, specs: dict[str, Spec]) -> None:
+        self.members = {name: self.members.get(name) or self.launch(specs[name]) for name in specs}
+        self.wait_for("loaded", self.members.values())
+
+    def _place(self, name: str) -> Machine | None:
+        return self._machines.places.get(name) if self._machines else None
+
+    def _send_machines_home(self) -> None:
+        """Waits a little for their last logs."""
+        if (machines := self._machines) and self.broker.exit_code is None:
+            machines.say_goodbye()
+            until = time.monotonic() + GOODBYE_SECONDS
+            while machines.present and (frame := self.link.receive(until - time.monotonic())):
+                if frame[0] == "report":
+                    machines.take(*frame[1:])
 
     def _gather_states(self) -> None:
         """While an agent is deep in a long hook the others run on, and are asked again after it."""
@@ -231,11 +280,14 @@ class Fleet:
 
     def _check(self, process: Process) -> None:
         code, frozen = process.exit_code, process.frozen_since
+        if process.cut_off:
+            raise Lost(process, process.cut_off)
         if code is not None and code < 0:
             raise Lost(process, f"{process.name} was killed by {signal.Signals(-code).name}")
         if code is not None:
             log = self._plan.folder.log(process.name if process.pid else "launcher")
-            last = "\n".join(log.read_text(errors="replace").splitlines()[-20:])
+            text = log.read_text(errors="replace") if log.exists() else ""
+            last = "\n".join(text.splitlines()[-20:])
             raise Raised(process, f"its process exited with code {code}\n{last}".rstrip())
         if frozen and time.monotonic() - frozen > self._plan.topology.run.frozen_seconds:
             raise Lost(process, f"{process.name} was frozen")
@@ -244,6 +296,8 @@ class Fleet:
         match frame:
             case ("report", address, report) if address in self._watched:
                 self._take_report(self._watched[address], report)
+            case ("report", address, report) if self._machines:
+                self._machines.take(address, report)
             case ("digest", digest, directory):
                 self._ledger.add_digest(digest)
                 self.directory = directory
@@ -271,17 +325,20 @@ class Fleet:
                 self._troubles.append((Refused if is_mistake else Raised)(member.process, story))
 
     def _start(self, kind: str, name: str, module: str, job: dict[str, Any]) -> Process:
-        job |= self._endpoints | {"module": module, "log": str(self._plan.folder.log(name))}
-        job["address"] = AGENT_PREFIX + f"{name}/{next(_serials)}".encode()
-        return self._processes.start(kind, name, job)
+        label = f"{name}/{next(_serials)}".encode()
+        if self._machines and self._place(name):
+            job |= {"module": module, "address": REMOTE_PREFIX + label}
+            return self._machines.start(kind, name, job)
+        job |= {"module": module, "address": AGENT_PREFIX + label, **self._endpoints}
+        return self._processes.start(kind, name, job | {"log": str(self._plan.folder.log(name))})
 
     def _order(self, members: Iterable[Member], stage: str, *order: Any) -> None:
         for member in members:
             member.stage = stage
-            self._tell(member, *order)
+            self._tell(member.process.address, *order)
 
-    def _tell(self, member: Member, *order: Any) -> None:
-        self.link.send("tell", member.process.address, order)
+    def _tell(self, address: bytes, *order: Any) -> None:
+        self.link.send("tell", address, order)
 
 
 def _short_of(stage: str, members: Iterable[Member]) -> list[str]:

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -18,11 +19,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: Path, durable: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
             yield file
             if durable:
                 file.flush()
@@ -57,6 +58,9 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.recording = self.path / "traffic.msgpack"
         self.sockets = self.path / "sockets.json"
+        self.invite = self.path / "invite"
+        self.keys = self.path / "keys.json"
+        self.slurm = self.path / "slurm"
         self.checkpoints = self.path / "checkpoints"
         self.code = self.path / "code"
         self.logs = self.path / "logs"

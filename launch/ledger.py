@@ -44,12 +44,12 @@ class Ledger:
             {"kind": kind, "wall_seconds": self.wall_seconds, "text": text} | details
         )
         self.changed = True
-        self.write_log("launcher", text)
+        self.write_log("launcher", f"{text}\n".encode(errors="replace"))
 
-    def write_log(self, name: str, text: str) -> None:
+    def write_log(self, name: str, data: bytes) -> None:
         # A full disk must not hide the trouble that is being reported: the summary has it too.
-        with suppress(OSError), self._folder.log(name).open("a", encoding="utf-8") as log:
-            log.write(text + "\n")
+        with suppress(OSError), self._folder.log(name).open("ab") as log:
+            log.write(data)
 
     def add_reports(self, spec: Spec, reports: list[Any]) -> None:
         self.changed = True

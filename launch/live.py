@@ -31,19 +31,23 @@ def _home() -> Path:
 
 
 @contextmanager
-def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
-    """Makes the run live. Yields a folder that only this user can enter, and endpoints in it."""
+def private_folder() -> Iterator[Path]:
+    """One that only this user can enter."""
     private = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_home()))
-    endpoints = {
-        name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")
-    }
     try:
-        with folder.lock():
-            write_json(folder.sockets, endpoints)
-            (private / "run").symlink_to(folder.path)
-            yield private, endpoints
+        yield private
     finally:
         shutil.rmtree(private, ignore_errors=True)
+
+
+@contextmanager
+def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Makes the run live. Yields a private folder, and endpoints in it."""
+    with private_folder() as private, folder.lock():
+        names = ("requests", "publications", "control")
+        write_json(folder.sockets, endpoints := {name: f"ipc://{private}/{name}" for name in names})
+        (private / "run").symlink_to(folder.path)
+        yield private, endpoints
 
 
 def live_runs() -> list[RunFolder]:

@@ -1,5 +1,6 @@
 """From what the user typed, a preset or a file and some options, to a topology."""
 
+import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -7,18 +8,27 @@ from typing import Any
 
 from .. import agents
 from ..broker.mistakes import BadInput, suggest
+from .census import count_members
 from .folder import PathLike
+from .sources import beside
 from .topology import Topology, look_up
 
 # For each built-in system: its package, and the setting that each of its own options stands for.
 _LINKS = {name: f"links.{name}" for name in ("loss", "delay", "burst")}
+_OWN = {"env": "env.id", "net": "network.net"}
+_PAIRS = {"pairs": "agents.explorer.count", "share": "falls.share", "fall": "falls.rule"}
+_RESOURCE = {"experiment": "env.experiment", "groups": "agents.agent-0.count"}
+_COMBAT = {"comm": "model.comm", "spawn": "env.spawn", "net": "model.net"}
 SYSTEMS = {
-    "pairs": ("pairs", {"pairs": "agents.explorer.count", "share": "falls.share", **_LINKS}),
-    "resource": ("central", {"experiment": "env.experiment", "groups": "agents.agent-0.count"}),
-    "combat": ("team", {"comm": "model.comm", "spawn": "env.spawn", **_LINKS}),
+    "pairs": ("pairs", _OWN | _PAIRS | _LINKS),
+    "resource": ("central", _OWN | _RESOURCE),
+    "combat": ("team", _OWN | _COMBAT | _LINKS),
 }
+# Settings that may name something in a user's file or module.
+_PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
 ALIASES = {"central": "resource", "team": "combat"}
-_COMMON = {"seed": "seed", "record": "run.record"}
+PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
+_COMMON = {"seed": "seed", "record": "run.record", **PLACES}
 _BUDGETS = ("episodes", "steps", "seconds")
 
 Assignments = Iterable[str] | Mapping[str, Any]
@@ -33,8 +43,8 @@ def build_topology(
     **options: Any,
 ) -> tuple[Topology, Path]:
     """The topology, and the folder that its relative paths start from."""
-    tables, home = _read_source(str(source), preset)
-    options = {name: value for name, value in options.items() if value is not None}
+    options, given = given_options(options), read_assignments(set)
+    tables, home = _read_source(str(source), preset, "env" in options or "env.id" in given)
     if budget := {name: options.pop(name) for name in _BUDGETS if name in options}:
         tables["budget"] = budget
     keys = _COMMON | SYSTEMS.get(str(tables.get("system")), ("", {}))[1]
@@ -43,21 +53,32 @@ def build_topology(
             raise BadInput(f"--{name} is not an option of {source}")
         assign(tables, keys[name], value)
     cases = tables.pop("when", {}) if ALIASES.get(str(source), source) in SYSTEMS else {}
-    given = read_assignments(set)
     for key, value in given.items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
     for key, value in _that_hold(cases, tables):
         if key not in given:
             assign(tables, key, value)
-    code = [*code, *_plug_in(tables.get("model"), "comm", home)]
-    if code:
-        tables["code"] = [*tables.get("code", []), *(str(Path(p).absolute()) for p in code)]
+    code = [*code, *(file for key in _PLUG_INS for file in _plug_in(tables, key, home))]
+    if code and isinstance(listed := tables.get("code", []), list):
+        tables["code"] = [*listed, *(str(Path(p).absolute()) for p in code)]
+    if look_up(tables, "falls.rule") not in (None, "info") and not look_up(tables, "env.id"):
+        raise BadInput("--fall applies to a task of your own: give --env too")
+    if _needs_head_count(tables):
+        paths = [home / path for path in tables.get("code", [])]
+        assign(tables, "play.members", count_members(tables["env"], paths))
     try:
         topology = Topology.from_tables(tables)
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
     return (on_device(topology, device) if device else topology), home
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    if isinstance(given.get("remote"), str):
+        given["remote"] = [given["remote"]]
+    return given
 
 
 def on_device(topology: Topology, device: str) -> Topology:
@@ -106,13 +127,17 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
     tables[last] = value
 
 
-def _read_source(source: str, preset: str | None) -> tuple[dict[str, Any], Path]:
+def _read_source(source: str, preset: str | None, is_foreign: bool) -> tuple[dict[str, Any], Path]:
     if system := SYSTEMS.get(ALIASES.get(source, source)):
         files = Path(agents.__file__).parent / system[0]
         presets = {path.stem: path for path in sorted(files.glob("*.toml"))}
+        foreign = presets.pop("foreign")
+        if is_foreign and preset not in (None, "default"):
+            raise BadInput(f"--preset {preset} is for the built-in task, so drop it or --env")
         if preset is not None and preset not in presets:
             raise BadInput(f"{source} has no preset {preset}. {suggest(preset, presets)}")
-        return read_toml(presets["default"]) | read_toml(presets[preset or "default"]), Path.cwd()
+        recipe = foreign if is_foreign else presets[preset or "default"]
+        return read_toml(presets["default"]) | read_toml(recipe), Path.cwd()
     path = Path(source)
     if not path.suffix and not path.exists():
         raise BadInput(
@@ -144,15 +169,24 @@ def _check_role(key: str, tables: dict[str, Any]) -> None:
         )
 
 
-def _plug_in(section: Any, key: str, home: Path) -> list[Path]:
-    """Turns a setting `file.py:Class` into `file:Class`, and returns the file, to be stored."""
-    file, _, name = _from_here(
-        str(section.get(key) if isinstance(section, dict) else "")
-    ).rpartition(":")
-    if not file.endswith(".py"):
+def _plug_in(tables: dict[str, Any], key: str, home: Path) -> list[Path]:
+    """The user's code that a setting names, to be stored. `file.py:name` becomes `file:name`."""
+    if not isinstance(target := look_up(tables, key), str):
         return []
-    section[key] = f"{Path(file).stem}:{name}"
-    return [home / file]
+    file, colon, name = target.rpartition(":") if ":" in target else (target, "", "")
+    if not file.endswith(".py"):
+        return list(beside(home, [file])) if colon or key == "env.id" else []
+    path = Path(file).absolute() if Path(file).is_file() else home / file
+    if path.stem in sys.stdlib_module_names | {"gymnasium", "numpy", "pettingzoo", "torch"}:
+        raise BadInput(f"{file} would hide Python's module {path.stem}: rename the file")
+    assign(tables, key, f"{path.stem}{colon}{name}")
+    return [path]
+
+
+def _needs_head_count(tables: dict[str, Any]) -> bool:
+    entries = tables.get("agents")
+    counts = [look_up(e, "count") for e in entries.values()] if isinstance(entries, dict) else []
+    return "play.members" in counts and not look_up(tables, "play.members") and "env" in tables
 
 
 def _from_here(target: Any) -> Any:

@@ -6,12 +6,13 @@ from typing import Any
 
 import tomli_w
 
+from ..agents.settings import as_table
 from ..agents.spec import Spec
 from ..broker.mistakes import BadInput, suggest
 from . import checkpoints, sources
 from .checkpoints import Cut
 from .folder import PathLike, RunFolder, replacing
-from .options import build_topology, on_device, read_toml
+from .options import PLACES, assign, build_topology, given_options, on_device, read_toml
 from .topology import Topology
 
 
@@ -20,7 +21,8 @@ class Plan:
     folder: RunFolder
     topology: Topology
     cut: Cut
-    is_new: bool
+    source: str | None
+    """The system or file of a new run."""
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -28,7 +30,7 @@ class Plan:
         topology, home = build_topology(source, **options)
         folder = RunFolder.create(out, topology.system)
         try:
-            plan = cls(folder, topology, Cut(_specs(topology, home, folder)), is_new=True)
+            plan = cls(folder, topology, Cut(_specs(topology, home, folder)), str(source))
             plan._point_at_stored_code()
             plan.write_config()
             checkpoints.save(plan.cut, folder.checkpoints, 0)
@@ -38,29 +40,49 @@ class Plan:
         return plan
 
     @classmethod
-    def resume(cls, run: PathLike, device: str | None = None, **budget: Any) -> "Plan":
-        folder = RunFolder.open(run)
+    def resume(
+        cls, run: PathLike, device: str | None = None, reread: bool = True, **options: Any
+    ) -> "Plan":
+        """The `options` are a budget, and where to run. `on="local"` takes every agent home."""
+        folder, options = RunFolder.open(run), given_options(options)
         with folder.lock():
             tables = read_toml(folder.config)
-            if budget := {name: limit for name, limit in budget.items() if limit is not None}:
+            if "on" in options:
+                tables.pop("machines", None)
+            for name in PLACES.keys() & options.keys():
+                assign(tables, PLACES[name], options.pop(name))
+            if budget := options:
                 _check_not_lower(budget, tables.get("budget", {}))
                 tables["budget"] = budget
             topology = Topology.from_tables(tables)
             cut = checkpoints.load_latest(folder.checkpoints)
             specs, changed = {}, {}
             for name, spec in cut.specs.items():
-                spec, files = sources.reread(spec, folder.code)
+                spec, files = sources.reread(spec, folder.code) if reread else (spec, [])
                 specs[name] = spec.model_copy(
                     update={"device": (spec.device and device) or spec.device}
                 )
                 changed |= dict.fromkeys(files)
         notes = [f"{file} has changed, and its new version is used" for file in changed]
         topology = on_device(topology, device) if device else topology
-        return cls(folder, topology, replace(cut, specs=specs), False, notes)
+        return cls(folder, topology, replace(cut, specs=specs), None, notes)
+
+    def check(self) -> None:
+        """Loads each class here, so that a mistake need not wait its turn in a queue."""
+        checked, declared = {}, set()
+        for spec in {spec.role: spec for spec in self.cut.specs.values()}.values():
+            try:
+                _, settings = spec.load(self.folder.code)
+            except BadInput as error:
+                raise BadInput(f"{spec.name}: {error}") from None
+            checked[spec.role] = as_table(settings)
+            declared |= type(settings).model_fields.keys()
+        if not self.cut.states:
+            self.complete(checked, declared)
 
     def complete(self, checked: dict[str, dict[str, Any]], declared: set[str]) -> None:
-        """Adds the defaults, which only the agents' processes know, to a new run's settings."""
-        for section in self.topology.shared.keys() - declared:
+        """Adds the defaults, which only the agents' classes know, to the settings."""
+        for section in {key for key, table in self.topology.shared.items() if table} - declared:
             choices = sorted(declared | Topology.model_fields.keys())
             raise BadInput(f"no agent has the settings [{section}]. {suggest(section, choices)}")
         tables = self.topology.tables()

@@ -4,19 +4,23 @@ import contextlib
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgpack
 import psutil
 
-from ..broker.link import wait_for_any
+from ..broker.link import Socket, wait_for_any
 from .forkserver import kill_group
 
+HOST = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
 # macOS's system libraries do not survive a fork.
 START_METHOD = os.environ.get("AGENTCTL_START", "spawn" if sys.platform == "darwin" else "fork")
 _PLAIN = ("agentctl.broker.server", "agentctl.agents.process", "numpy.random")
@@ -32,12 +36,15 @@ class Process:
     name: str
     address: bytes
     server: str
+    host: str = HOST
     born: float = field(default_factory=time.monotonic)
     pid: int | None = None
     frozen_since: float | None = None
     exit_code: int | None = None
     """Negative for a signal."""
     doomed: bool = False
+    cut_off: str | None = None
+    """For one on another machine, how it was lost."""
 
     def kill(self) -> None:
         """Kills it now or, if it has yet to be forked, as soon as it is."""
@@ -58,8 +65,10 @@ class Process:
 
 
 class Processes:
-    def __init__(self, sockets: Path, log: Path) -> None:
+    def __init__(self, sockets: Path, log: Path, deaf_to: Sequence[int] = ()) -> None:
+        """Every process will ignore the signals `deaf_to`."""
         self._sockets, self._log = sockets, log
+        self._ignore = partial(ignore, deaf_to) if deaf_to else None
         self._servers: dict[str, tuple[subprocess.Popen[bytes], msgpack.Unpacker]] = {}
         self._living: dict[bytes, Process] = {}
         # The broker has a socket for every agent.
@@ -69,7 +78,7 @@ class Processes:
                 resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard)
             )
 
-    def warm_up(self, kind: str) -> subprocess.Popen[bytes]:
+    def warm_up(self, kind: str) -> None:
         """Starts the "plain" or the "torch" server, unless it is running."""
         if kind not in self._servers:
             module = f"{__package__}.forkserver"
@@ -89,22 +98,28 @@ class Processes:
                     stderr=log,
                     env=os.environ | _ENVIRONMENT,
                     start_new_session=True,  # Ctrl-C must reach only the launcher.
+                    preexec_fn=self._ignore,
                 )
             self._servers[kind] = server, msgpack.Unpacker()
             os.set_blocking(_events(server), False)
-        return self._servers[kind][0]
 
     def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
         process = self._living[job["address"]] = Process(name, job["address"], kind)
-        jobs = self.warm_up(kind).stdin
+        self.warm_up(kind)
+        jobs = self._servers[kind][0].stdin
         assert jobs
         with contextlib.suppress(BrokenPipeError):  # `update` will find the server dead.
             jobs.write(msgpack.packb(job))
             jobs.flush()
         return process
 
-    def descriptors(self) -> list[int]:
-        return [_events(server) for server, _ in self._servers.values()]
+    def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
+        """Returns when a process has news, or one of the sockets can be read."""
+        wait_for_any([*sockets, *(_events(s) for s, _ in self._servers.values())], timeout)
+
+    def agent(self, name: str) -> Any:
+        """The agent object, if it lives in this process."""
+        return None
 
     def update(self) -> None:
         for kind, (server, events) in list(self._servers.items()):
@@ -157,7 +172,7 @@ class Processes:
     def _wait_for_all(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while self._living and time.monotonic() < deadline:
-            wait_for_any([*self.descriptors()], deadline - time.monotonic())
+            self.wait([], deadline - time.monotonic())
             self.update()
 
     def _bury(self, kind: str) -> None:
@@ -169,6 +184,11 @@ class Processes:
         for process in [p for p in self._living.values() if p.server == kind]:
             process.signal(signal.SIGKILL)
             self._living.pop(process.address).exit_code = server.returncode or -signal.SIGKILL
+
+
+def ignore(signals: Sequence[int]) -> None:
+    for number in signals:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _events(server: subprocess.Popen[bytes]) -> int:

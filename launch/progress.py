@@ -31,18 +31,21 @@ class Progress:
         self._logs.skip_to_end()
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._lines_due = time.monotonic() + LINE_SECONDS
+        # A debugger needs the terminal to itself.
+        self._redraws = console.is_terminal and plan.topology.run.on != "inline"
 
     def begin(self) -> None:
         count = len(self._plan.cut.specs)
         agents = "1 agent is" if count == 1 else f"{count} agents are"
-        self._say(f"{agents} up in {self._plan.folder}. Watch the traffic with: agentctl monitor")
-        if self._console.is_terminal:
+        lead = "The run is" if self._plan.topology.machines.remote else f"{agents} up"
+        self._say(f"{lead} in {self._plan.folder}. Watch the traffic with: agentctl monitor")
+        if self._redraws:
             self._live.start()
 
     def tick(self, supervisor: Supervisor) -> None:
         with suppress(OSError):  # The terminal may be gone, and the run must still end in order.
-            self._show_logs()
-            if self._console.is_terminal:
+            self.show_logs()
+            if self._redraws:
                 self._draw(supervisor.status())
             elif time.monotonic() >= self._lines_due:
                 self._lines_due = time.monotonic() + LINE_SECONDS
@@ -53,7 +56,7 @@ class Progress:
             self._live.stop()
 
     def summarise(self, summary: dict[str, Any]) -> None:
-        self._show_logs(final=True, error=summary.get("error", ""))
+        self.show_logs(final=True, error=summary.get("error", ""))
         rows = _of_interest(summary["agents"])
         if self._console.is_terminal:
             self._console.print(self._table(rows))
@@ -73,7 +76,7 @@ class Progress:
         else:
             self._say(f"The results are in {folder}")
 
-    def _show_logs(self, final: bool = False, error: str = "") -> None:
+    def show_logs(self, final: bool = False, error: str = "") -> None:
         shown = set(error.splitlines())
         lines = [
             line if name == "launcher" else f"{name} | {line}"
@@ -86,6 +89,7 @@ class Progress:
     def _draw(self, status: dict[str, Any]) -> None:
         rows, room = _live_rows(status), max(self._console.height - 6, 1)
         more = f" · {len(rows) - room} more agents" if len(rows) > room else ""
+        more += f" · {waiting}" if (waiting := _waiting(status)) else ""
         footer = (
             f"{clock(status['wall_seconds'])} · {sum(status['messages'].values()):,} messages"
             f"{more} · Ctrl-C saves and stops"
@@ -94,7 +98,11 @@ class Progress:
         self._live.update(Group(table, Text(footer, "dim")), refresh=True)
 
     def _print_lines(self, status: dict[str, Any]) -> None:
-        self._print_rows(_live_rows(status), f"[{clock(status['wall_seconds'])}] ")
+        prefix = f"[{clock(status['wall_seconds'])}] "
+        if waiting := _waiting(status):
+            self._say(prefix + waiting)
+        else:
+            self._print_rows(_live_rows(status), prefix)
 
     def _print_rows(self, rows: Rows, prefix: str) -> None:
         columns = self._columns(rows.values())
@@ -122,6 +130,11 @@ class Progress:
 
     def _say(self, line: str) -> None:
         self._console.out(one_line(line), highlight=False)
+
+
+def _waiting(status: dict[str, Any]) -> str:
+    names = [name for name, agent in status["agents"].items() if agent["state"] == "waiting"]
+    return f"waiting for {', '.join(names)}" if names else ""
 
 
 def _live_rows(status: dict[str, Any]) -> Rows:

@@ -25,13 +25,13 @@ def gather(target: str, home: Path, packages: Iterable[Path], code: Path) -> dic
         found.insert(0, file := _existing(home / source))
         target = f"{file}:{name}"
     else:
-        found += _beside(home, [source])
+        found += beside(home, [source])
     origins: dict[str, Path] = {}
     for path in found:  # The list grows as neighbours are found.
         if path.name not in origins:
             origins[path.name] = path
-            found += _beside(path.parent, _imports(path))
-    bundle = _store(origins, code) if origins else None
+            found += beside(path.parent, _imports(path))
+    bundle = store(_read_all(origins.values()), code) if origins else None
     return {"target": target, "bundle": bundle, "origins": {n: str(p) for n, p in origins.items()}}
 
 
@@ -43,10 +43,16 @@ def reread(spec: Spec, code: Path) -> tuple[Spec, list[str]]:
     current = {name: Path(path) for name, path in spec.origins.items() if Path(path).exists()}
     changed = [path for name, path in current.items() if _read(path) != _read(stored[name])]
     for path in changed:  # Mended code may import a neighbour that it did not before.
-        current = {new.name: new for new in _beside(path.parent, _imports(path))} | current
+        current = {new.name: new for new in beside(path.parent, _imports(path))} | current
     origins = spec.origins | {name: str(path) for name, path in current.items()}
-    update = {"bundle": _store(stored | current, code), "origins": origins}
+    update = {"bundle": store(_read_all((stored | current).values()), code), "origins": origins}
     return spec.model_copy(update=update), list(map(str, changed))
+
+
+def stored_files(code: Path, bundle: str) -> dict[str, bytes]:
+    """What `store` takes to make the same bundle on another machine."""
+    origins = [path for path in sorted((code / bundle).iterdir()) if path.name != "__pycache__"]
+    return _read_all(origins)
 
 
 def _existing(path: Path) -> Path:
@@ -55,7 +61,7 @@ def _existing(path: Path) -> Path:
     return path.resolve()
 
 
-def _beside(home: Path, modules: Iterable[str]) -> Iterator[Path]:
+def beside(home: Path, modules: Iterable[str]) -> Iterator[Path]:
     for top in sorted({module.partition(".")[0] for module in modules} - {"agentctl"}):
         if (home / top / "__init__.py").is_file():
             yield home / top
@@ -88,10 +94,13 @@ def _read(origin: Path) -> dict[str, bytes]:
     return files
 
 
-def _store(origins: dict[str, Path], code: Path) -> str:
-    files = {
-        name: data for _, path in sorted(origins.items()) for name, data in _read(path).items()
-    }
+def _read_all(origins: Iterable[Path]) -> dict[str, bytes]:
+    ordered = sorted(origins, key=lambda path: path.name)
+    return {name: data for path in ordered for name, data in _read(path).items()}
+
+
+def store(files: dict[str, bytes], code: Path) -> str:
+    """Writes a bundle into the folder `code`, and returns its name, which its contents decide."""
     digest = hashlib.sha256()
     for name, data in files.items():
         digest.update(f"{name}\0{len(data)}\0".encode() + data)

@@ -1,7 +1,6 @@
 """How a run stands: the summary on disk, and the fuller answer that a live launcher gives."""
 
 import os
-import socket
 import time
 from typing import Any
 
@@ -9,8 +8,6 @@ from .fleet import Fleet, Member
 from .ledger import Ledger
 from .plan import Plan
 from .processes import Process
-
-_HOST = socket.gethostname()
 
 
 def summarise(
@@ -24,7 +21,7 @@ def summarise(
         member = members.get(name)
         facts = {
             "pid": member and member.process.pid,
-            "host": _HOST,
+            "host": member and member.process.host,
             "device": member and member.device,
             "class": (member.spec if member else spec).class_name,
             "restarts": restarts,
@@ -56,17 +53,21 @@ class Gauge:
         then, spent, share, memory = self._readings.get(process.address, (process.born, 0, None, 0))
         if share is None or now - then >= 1:
             total, memory = process.usage()
-            share = max(total - spent, 0) / (now - then)
+            share = max(total - spent, 0) / max(now - then, 1e-3)
             self._readings[process.address] = (now, total, share, memory)
         return {"pid": process.pid, "cpu": round(share, 3), "memory": memory}
 
 
 def describe(plan: Plan, fleet: Fleet, ledger: Ledger, gauge: Gauge) -> dict[str, Any]:
     sent = ledger.traffic.sent_by()
+    members = {
+        name: fleet.members.get(name) or Member(spec, Process(name, b"", "", "-"), "waiting")
+        for name, spec in plan.cut.specs.items()
+    }
     agents = {
         name: gauge.read(member.process)
         | {
-            "host": _HOST,
+            "host": member.process.host,
             "state": _state(member, fleet),
             "class": member.spec.class_name,
             "device": member.device,
@@ -75,7 +76,7 @@ def describe(plan: Plan, fleet: Fleet, ledger: Ledger, gauge: Gauge) -> dict[str
             "metrics": ledger.metrics.values[name],
             "trend": ledger.metrics.trend(name),
         }
-        for name, member in fleet.members.items()
+        for name, member in members.items()
     }
     return {
         "system": plan.topology.system,
@@ -92,6 +93,8 @@ def describe(plan: Plan, fleet: Fleet, ledger: Ledger, gauge: Gauge) -> dict[str
 def _state(member: Member, fleet: Fleet) -> str:
     if member.process.frozen_since:
         return "frozen"
+    if member.stage == "waiting":
+        return "waiting"
     if member.stage in ("starting", "loaded", "ready"):
         return "starting"
     return fleet.directory.get(member.spec.name, {}).get("state", "running")

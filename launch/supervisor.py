@@ -2,22 +2,26 @@
 
 import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from math import inf
+from pathlib import Path
 from typing import Any
 
-from ..broker.link import Door, wait_for_any
+from ..agents.spec import Spec
+from ..broker.link import Door
 from ..broker.mistakes import BadInput
 from ..broker.wire import BROKER, unpack
-from . import checkpoints
+from . import checkpoints, slurm
 from .checkpoints import Cut
-from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck
+from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck, Trouble
 from .folder import write_json
 from .ledger import Ledger
 from .live import private_sockets
+from .machines import Machines, RemoteProcess
 from .plan import Plan
 from .processes import Processes
 from .status import Gauge, describe, summarise
@@ -31,7 +35,8 @@ CHECKPOINT_SHARE = 0.02  # Checkpoints are spaced out so that they take no more 
 
 
 class Supervisor:
-    """`on_ready` is called when the agents first run, and `on_tick` a few times a second."""
+    """`on_ready` is called when the agents first run or the run invites machines, and `on_tick`
+    a few times a second from then on."""
 
     def __init__(
         self,
@@ -43,7 +48,9 @@ class Supervisor:
         self.interrupted = False
         self.error: str | None = None
         self._on_ready, self._on_tick = on_ready, on_tick
-        self._started = False
+        self._announced = self._started = False
+        self._machines: Machines | None = None
+        self._allocation: slurm.Allocation | None = None
         self._stop_by = inf
         self._recoveries = 0
         self._probation, self._gauge = Probation(), Gauge()
@@ -55,7 +62,7 @@ class Supervisor:
         try:
             return self._run()
         except BadInput:
-            if self.plan.is_new:
+            if self.plan.source:
                 self.plan.folder.discard()
             raise
 
@@ -68,23 +75,52 @@ class Supervisor:
     def _run(self) -> dict[str, Any]:
         folder = self.plan.folder
         with ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                    stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
+            self._catch_signals(stack)
             private, self._endpoints = stack.enter_context(private_sockets(folder))
             self._ledger = Ledger(folder, self.plan.topology.run.record, self.plan.cut.ledger)
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
-            self._processes = Processes(private, folder.log("launcher"))
+            self._find_machines(stack)
+            self.processes = self._local_processes(private)
             try:
                 status = self._see_through()
             finally:
-                self._processes.close()
+                self.processes.close()
+            if self._allocation:
+                self._allocation.is_unfinished = status == "stopped"
             return self._write_summary(status)
 
-    def _interrupt(self, *_: object) -> None:
-        if self.interrupted:
+    def _find_machines(self, stack: ExitStack) -> None:
+        if self.plan.topology.run.on == "slurm":
+            self._allocation = stack.enter_context(slurm.Allocation(self.plan))
+        if self.plan.topology.remote():
+            self._machines = Machines(self.plan, self._ledger)
+        if self._allocation and self._machines:
+            self._machines.on_signal = self._interrupt
+            self._allocation.summon(self._machines.invitation)
+
+    def _local_processes(self, private: Path) -> Processes:
+        log = self.plan.folder.log("launcher")
+        if self.plan.topology.run.on == "inline":
+            from .inline import InlineProcesses
+
+            return InlineProcesses(private, log)
+        return Processes(private, log, slurm.SIGNALS if self._allocation else ())
+
+    def _catch_signals(self, stack: ExitStack) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return
+        numbers = {signal.SIGINT, signal.SIGTERM}
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            numbers.add(signal.SIGHUP)
+        for number in numbers.union(slurm.SIGNALS if self.plan.topology.run.on == "slurm" else ()):
+            stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
+
+    def _interrupt(self, number: int, *_: object) -> None:
+        if self.interrupted and number == signal.SIGINT:
             self._stop_by = 0  # A second Ctrl-C gives up on the checkpoint.
+        if self._allocation and number in slurm.WARNINGS:
+            self._allocation.time_is_short = True
         self.interrupted = True
         self.stop()
 
@@ -92,33 +128,44 @@ class Supervisor:
         """Runs one fleet after another, until one ends for good. Returns the status."""
         while True:
             self._fleet = Fleet(
-                self.plan, self._endpoints, self._processes, self._ledger, self._pause
+                self.plan,
+                self._endpoints,
+                self.processes,
+                self._machines,
+                self._ledger,
+                self._pause,
             )
-            patience = 1.0
+            is_last = True
             try:
                 self._start()
                 return self._serve()
             except Overdue as overdue:
-                self._note(
-                    "stop", f"{overdue} did not answer in time, so the last checkpoint stands"
-                )
+                if self._fleet.is_open:
+                    text = f"{overdue} did not answer in time, so the last checkpoint stands"
+                    self._note("stop", text)
                 return "stopped"
+            except BadInput as mistake:
+                if not self._announced:
+                    raise
+                self.error = str(mistake)
+                return "failed"
             except OSError as error:
                 self.error = f"cannot write to {self.plan.folder}: {error.strerror}"
                 return "failed"
             except (Lost, Raised, Stuck) as trouble:
-                if not (self._recover(trouble) or self._undo_swap(trouble)):
+                remedies = (self._turn_away, self._recover, self._undo_swap)
+                if not any(remedy(trouble) for remedy in remedies):
                     return self._fail(trouble)
                 if self._stop_by < inf:
                     return "stopped"
-                patience = 0.0
+                is_last = False
             finally:
-                self._fleet.close(patience)
+                self._fleet.close(is_last)
 
     def _start(self) -> None:
         plan, fleet = self.plan, self._fleet
-        fleet.load(plan.cut)
-        if plan.is_new and not self._started:
+        fleet.load(plan.cut, self._invite)
+        if not plan.cut.states and not self._started:
             members = fleet.members.values()
             declared = {key for member in members for key in member.declared}
             plan.complete({member.spec.role: member.settings for member in members}, declared)
@@ -128,8 +175,23 @@ class Supervisor:
         if not self._started:
             self._started = True
             plan.write_config()
-            for note in plan.notes:
-                self._note("resume", note)
+            self._announce()
+
+    def _invite(self) -> None:
+        if self._machines and not self._allocation:
+            self._announce(
+                f"Waiting for {', '.join(self._machines.names)} at "
+                f"{self._machines.invitation.address}. Copy {self.plan.folder}/invite to another "
+                "machine, and run there:\n  agentctl join invite"
+            )
+
+    def _announce(self, *more: str) -> None:
+        if not self._announced:
+            self._announced = True
+            self.plan.write_config()
+            self.plan.notes += more
+            for note in self.plan.notes:
+                self._note("invite" if note in more else "resume", note)
             self._write_summary("running")
             self._on_ready()
 
@@ -150,6 +212,8 @@ class Supervisor:
                 fleet.go()
             elif self._swaps:
                 self._swap()
+            elif specs := fleet.misplaced():
+                self._move(specs)
             elif time.monotonic() >= self._checkpoint_due:
                 self._checkpoint()
             else:
@@ -194,7 +258,7 @@ class Supervisor:
         except BadInput as error:
             answer = "bad input", str(error)
         except SwapRefused as refusal:
-            answer = "bad input" if refusal.is_mistake else "failed", str(refusal)
+            answer = "bad input" if isinstance(refusal.trouble, Refused) else "failed", str(refusal)
             self._note("refusal", str(refusal))
         except OSError as error:
             answer = "failed", f"the swap cannot be saved: {error.strerror}"
@@ -210,6 +274,30 @@ class Supervisor:
         if not self._keep(trial.applied_to(trial.before)):
             raise SwapRefused("the swap took effect, but could not be written to disk")
         return {"agents": list(specs), "class": trial.class_name, "pause_seconds": round(pause, 4)}
+
+    def _move(self, specs: dict[str, Spec]) -> None:
+        """A move to another machine is a swap for the same class."""
+        try:
+            hand_over(self._fleet, specs, fresh=False, seconds=0)
+        except SwapRefused as refusal:
+            if not (refusal.trouble and self._turn_away(refusal.trouble, moving=True)):
+                self._note("refusal", str(refusal))
+            return
+        hosts = (f"{name} to {self._fleet.members[name].process.host}" for name in specs)
+        self._note("machine", f"moved {', '.join(hosts)}", agents=list(specs))
+
+    def _turn_away(self, trouble: Exception, moving: bool = False) -> bool:
+        """A machine that cannot load its agents is sent off, and the run goes on without it."""
+        if self._allocation or not self._machines or not isinstance(trouble, Trouble):
+            return False
+        process, at_start = (
+            trouble.process,
+            isinstance(trouble, Refused) and not self._fleet.is_open,
+        )
+        if not (isinstance(process, RemoteProcess) and (moving or at_start)):
+            return False
+        self._machines.turn_away(process.machine, f"{process.name}: {trouble}")
+        return True
 
     def _recover(self, trouble: Exception) -> bool:
         limit = self.plan.topology.run.recoveries
@@ -239,24 +327,27 @@ class Supervisor:
             self.error += f", and the run has used its {self._recoveries} recoveries"
         elif isinstance(trouble, Raised):
             name = trouble.process.name
-            if isinstance(trouble, Refused) and not self._started:
-                raise BadInput(f"{name}: {trouble}")
+            if isinstance(trouble, Refused) and not self._announced:
+                raise BadInput(f"{name} in {self.plan.source or self.plan.folder}: {trouble}")
             self.error = f"{'the broker' if name == BROKER else name} failed:\n{trouble}"
-            self._ledger.write_log(name, str(trouble))
+            self._ledger.write_log(name, f"{trouble}\n".encode(errors="replace"))
         return "failed"
 
     def _pause(self) -> None:
         """Waits for news, and meanwhile answers commands and keeps the summary fresh."""
-        wait_for_any([self._fleet.link, self._control, *self._processes.descriptors()], TICK)
+        self.processes.wait([self._fleet.link, self._control], TICK)
         while command := self._control.receive(0):
             self._obey(command[0], unpack(command[1][0]))
         now = time.monotonic()
-        if now >= self._tick_due and self._started:
+        if now >= self._tick_due and self._announced:
             self._tick_due = now + TICK
             self._on_tick(self)
             if self._ledger.changed and now >= self._summary_due:
                 self._write_summary("running")
-        self._fleet.deadline = self._stop_by
+        if self._stop_by < inf:  # Before the fleet has opened there is nothing to save.
+            self._fleet.deadline = self._stop_by if self._fleet.is_open else 0
+        elif self._allocation and (story := self._allocation.trouble()):
+            raise Stuck(story)
 
     def _obey(self, asker: bytes, command: tuple[Any, ...]) -> None:
         match command:
@@ -271,11 +362,12 @@ class Supervisor:
 
     def _note(self, kind: str, text: str, **details: Any) -> None:
         self._ledger.note(kind, text, **details)
-        if self._started:
+        if self._announced:
             self._write_summary("running")
 
     def _write_summary(self, status: str) -> dict[str, Any]:
-        cpu_seconds = self._processes.cpu_seconds()
+        cpu_seconds = self.processes.cpu_seconds()
+        cpu_seconds += self._machines.cpu_seconds if self._machines else 0
         summary = summarise(self.plan, self._fleet, self._ledger, status, cpu_seconds)
         summary |= {"error": self.error} if self.error else {}
         self._ledger.changed, self._summary_due = False, time.monotonic() + 1

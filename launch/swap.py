@@ -11,7 +11,7 @@ from ..agents.spec import Spec
 from ..broker.mistakes import BadInput, suggest
 from . import sources
 from .checkpoints import Cut
-from .fleet import Fleet, Refused, Trouble
+from .fleet import Fleet, Trouble
 from .options import assign, read_assignments
 from .plan import Plan
 from .topology import check_target
@@ -101,9 +101,9 @@ class Probation:
 class SwapRefused(Exception):
     """The new class did not take over, and the old one goes on."""
 
-    def __init__(self, story: str, is_mistake: bool = False) -> None:
+    def __init__(self, story: str, trouble: Trouble | None = None) -> None:
         super().__init__(story)
-        self.is_mistake = is_mistake
+        self.trouble = trouble
 
 
 def hand_over(
@@ -125,7 +125,7 @@ def hand_over(
         if held:
             fleet.go()
         story = f"swap refused: {trouble}\n{trouble.process.name} is still running."
-        raise SwapRefused(story, isinstance(trouble, Refused)) from None
+        raise SwapRefused(story, trouble) from None
     fleet.seat(new, cut)
     fleet.go()
     pause = time.monotonic() - held

@@ -1,7 +1,9 @@
 """The description of a run, as a topology file holds it."""
 
 import re
-from typing import Annotated, Any, Self
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -31,6 +33,17 @@ def check_device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise BadInput("a device is auto, cpu, cuda or cuda:K")
     return device
+
+
+def check_address(address: str) -> str:
+    found = re.fullmatch(r"(\[[\da-fA-F:.]+\]|[\w.-]*|\*):(\d{1,5})", address)
+    if not found or int(found[2]) > 65535:
+        raise BadInput("an address is HOST:PORT, such as 10.0.0.5:7700")
+    return address
+
+
+def matching(names: Iterable[str], globs: Sequence[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
 
 
 class Entry(Section):
@@ -69,8 +82,22 @@ class Supervision(Section):
     probation_seconds: float = Field(60.0, ge=0)
     mailbox_bytes: int = Field(16 << 20, ge=1024)
     record: bool = False
+    on: Literal["local", "inline", "slurm"] = "local"
     must_finish: bool = False
     """The agents keep to the budget themselves, so going idle before one finishes is a failure."""
+
+
+class Lending(Section):
+    """The `[machines]` table."""
+
+    listen: Annotated[str, AfterValidator(check_address)] | None = None
+    advertise: str | None = None
+    """The HOST or HOST:PORT at which other machines reach `listen`."""
+    remote: list[str] = Field(default_factory=list)
+    """Globs of the agents that run on joined machines."""
+    count: PositiveInt = 1
+    """The run starts once this many have joined, and every remote agent has a place."""
+    wait_seconds: float = Field(30.0, ge=2, le=86_400)
 
 
 class Topology(Section):
@@ -83,6 +110,9 @@ class Topology(Section):
     code: list[str] = Field(default_factory=list)
     budget: Limits = Limits()
     run: Supervision = Supervision()  # pyright: ignore[reportCallIssue]
+    machines: Lending = Lending()  # pyright: ignore[reportCallIssue]
+    slurm: dict[str, Any] = Field(default_factory=dict)
+    """Options of `sbatch`, with `_` for `-`."""
     columns: dict[str, tuple[str, str]] = Field(default_factory=dict)
     """For each metric that the table shows, its title and its format."""
     agents: dict[str, Entry]
@@ -101,7 +131,7 @@ class Topology(Section):
                 raise BadInput(f"agents.{role} must be a table, such as [agents.NAME]")
             parse(Entry, entry, f"agents.{role}.")
         topology = parse(cls, tables)
-        topology.roles()
+        topology.remote()
         return topology
 
     @property
@@ -127,6 +157,20 @@ class Topology(Section):
                 _check_name(name, roles)
                 roles[name] = role
         return roles
+
+    def remote(self) -> list[str]:
+        """The agents that run on joined machines."""
+        names, machines = list(self.roles()), self.machines
+        if self.run.on == "slurm":
+            return names
+        if machines.remote and self.run.on == "inline":
+            raise BadInput("--on inline keeps every agent in one process, so drop --remote")
+        if bool(machines.remote) != bool(machines.listen):
+            raise BadInput("--listen HOST:PORT and --remote GLOB go together")
+        for glob in machines.remote:
+            if not matching(names, [glob]):
+                raise BadInput(f"--remote {glob} matches no agent. {suggest(glob, names)}")
+        return matching(names, machines.remote)
 
     def _count(self, key: str, count: Any) -> int:
         if isinstance(count, str):

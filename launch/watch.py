@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -14,6 +15,7 @@ from ..envs.scene import FLOOR, WHITE, Arrow, Colour, Scene
 
 _BOARD_PIXELS = 480
 _LINE_PIXELS = 22
+_TERMINAL_CELLS = 28  # For a rendered picture.
 
 
 def play(scenes: Iterable[Scene], fps: float) -> None:
@@ -40,6 +42,8 @@ def write_gif(scenes: Iterable[Scene], path: Path, fps: float) -> int:
 
 
 def _as_text(scene: Scene) -> Text:
+    if not scene.pieces:
+        scene = scene._replace(ground=np.asarray(_fitted(scene.ground, _TERMINAL_CELLS)))
     pieces = {piece.cell: piece for piece in scene.pieces}
     wide = len(scene.ground) <= 12  # Small boards get larger cells.
     lines = []
@@ -49,7 +53,7 @@ def _as_text(scene: Scene) -> Text:
             if piece := pieces.get((row, col)):
                 label, style = piece.label, f"bold black on {_rgb(piece.colour)}"
             else:
-                label, style = "·", f"grey35 on {_rgb(colour)}"
+                label, style = "·" if scene.pieces else " ", f"grey35 on {_rgb(colour)}"
             line.append(label.center(4) if wide else label.ljust(2), style)
         lines.append(line)
     lines += [Text(" " * lines[0].cell_len) for _ in scene.notes[len(lines) :]]
@@ -64,9 +68,10 @@ def _rgb(colour: Colour) -> str:
 
 def _as_image(scene: Scene) -> Image.Image:
     side = max(_BOARD_PIXELS // len(scene.ground), 8)
-    board = side * len(scene.ground)
-    image = Image.new("RGB", (board, board + _LINE_PIXELS * len(scene.notes) + 12), FLOOR)
-    image.paste(Image.fromarray(scene.ground).resize((board, board), Image.Resampling.NEAREST))
+    ground = _fitted(scene.ground, side * len(scene.ground) if scene.pieces else _BOARD_PIXELS)
+    board = ground.height
+    image = Image.new("RGB", (ground.width, board + _LINE_PIXELS * len(scene.notes) + 12), FLOOR)
+    image.paste(ground)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(side * 0.42)
     for arrow in scene.arrows:
         _draw_arrow(pen, arrow, side)
@@ -78,6 +83,10 @@ def _as_image(scene: Scene) -> Image.Image:
     for number, note in enumerate(scene.notes):
         pen.text((10, board + 8 + number * _LINE_PIXELS), note, WHITE, font)
     return image
+
+
+def _fitted(ground: np.ndarray, longest: int) -> Image.Image:
+    return ImageOps.contain(Image.fromarray(ground), (longest, longest), Image.Resampling.BOX)
 
 
 def _draw_arrow(pen: ImageDraw.ImageDraw, arrow: Arrow, side: int) -> None:

@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with a few options that are off unless set."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,13 +9,17 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from .learner import Learner, LearnerSettings
-from .losses import action_gap, chosen, conservative_penalty, td_target
+from .losses import FORBIDDEN, action_gap, chosen, conservative_penalty, td_target
 from .replay import Batch, Replay
 
 
 class DQNSettings(LearnerSettings, frozen=True):
     batch: PositiveInt = 64
     replay: PositiveInt = 10_000
+    replay_bytes: PositiveInt = 512 << 20
+    """With large observations the replay holds fewer, to stay within this."""
+    double: bool = False
+    """The network picks the next action, and the target network values it."""
     updates_per_step: PositiveInt = 1
     copy_every_updates: int = Field(default=0, ge=0)
     copy_every_episodes: int = Field(default=0, ge=0)
@@ -50,14 +54,15 @@ class DQN(Learner[DQNSettings]):
     def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
         super().__init__(net, settings, device)
         self.target = self.frozen_copy()
-        self.replay = Replay(settings.replay)
+        self.replay = Replay(settings.replay, settings.replay_bytes)
         self.episodes = 0
         self.mean_reward = 0.0
 
     @property
     def updates_due(self) -> int:
         """How many to make for one step of the games: none until there is a batch to draw."""
-        return self.settings.updates_per_step if len(self.replay) >= self.settings.batch else 0
+        is_ready = len(self.replay) >= self.settings.batch or self.replay.is_full
+        return self.settings.updates_per_step if is_ready else 0
 
     def values(self, observation: np.ndarray) -> np.ndarray:
         """The value of each action, [B, A]."""
@@ -84,14 +89,15 @@ class DQN(Learner[DQNSettings]):
                 "observation": frames[:, t : t + window],
                 "next": frames[:, t + 1 : t + 1 + window],
             }
-            self.replay.add(step | seen)
-            self.count_episodes(int(step["terminated"].sum()))
+            rows = rollout["valid"][:, t] if "valid" in rollout else slice(None)
+            self.replay.add({key: column[rows] for key, column in (step | seen).items()})
+            self.count_episodes(int(rollout["ended"][:, t].sum()))
             self.practise(rng)
 
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""
         settings, a_tm1 = self.settings, self.tensor(batch["action"]).long()
-        q_tm1 = self._q(self.net.train(), batch["observation"])
+        q_tm1 = self._q(self.net.train(), batch["observation"], batch.get("allowed"))
         self.net.eval()
         # The first copy comes after a forward pass, which may fit the network's input.
         if self.updates % (settings.copy_every_updates or math.inf) == 0:
@@ -111,10 +117,12 @@ class DQN(Learner[DQNSettings]):
         settings, goes_on = self.settings, self.tensor(~batch["terminated"][:, None])
         r_t = (self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32)
         r_t, a_tm1 = self.tensor(r_t.reshape(len(r_t), -1)), self.tensor(batch["action"]).long()
-        q_t = self._q(self.target, batch["next"])
-        target = td_target(r_t, settings.gamma * goes_on, q_t, joint=a_tm1.ndim == 1)
+        following = batch["next"], batch.get("next_allowed")
+        q_t = self._q(self.target, *following)
+        chooser_t = self._q(self.net, *following) if settings.double else q_t
+        target = td_target(r_t, settings.gamma * goes_on, q_t, a_tm1.ndim == 1, chooser_t)
         if settings.advantage:
-            q_tm1 = self._q(self.target, batch["observation"])
+            q_tm1 = self._q(self.target, batch["observation"], batch.get("allowed"))
             target -= settings.advantage * goes_on * action_gap(q_tm1, a_tm1)
         return target
 
@@ -128,6 +136,9 @@ class DQN(Learner[DQNSettings]):
         scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
         return scaled if floor is None else np.maximum(scaled, floor)
 
-    def _q(self, net: nn.Module, observation: np.ndarray) -> Tensor:
+    def _q(self, net: nn.Module, observation: np.ndarray, allowed: Any = None) -> Tensor:
         q = net(self.tensor(observation))
-        return q.unsqueeze(1) if q.ndim == 2 else q
+        q = q.unsqueeze(1) if q.ndim == 2 else q
+        if allowed is None or allowed.all():
+            return q
+        return q.masked_fill(self.tensor(~allowed[:, None]), FORBIDDEN)

@@ -50,7 +50,9 @@ class Learner(Generic[Settings]):
         """Learns from T steps of a team's G games.
 
         `frames` is [G, memory + T + 1, N, ...] and `summary` [G, T + 1, ...]. `action` and
-        `log_probability` are [G, T, N], and `reward` and `terminated` [G, T].
+        `log_probability` are [G, T, N], and `reward`, `terminated` and `ended` [G, T].
+        So is `valid`, if it is there. It is false for the step after a truncation, whose frame
+        is the old game's last.
         """
         raise NotImplementedError
 

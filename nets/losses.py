@@ -4,8 +4,13 @@ Q-values are [B, H, A]: a batch, heads and actions. With actions [B], the heads 
 action, and the best has the greatest sum over the heads. With actions [B, H], each has its own.
 """
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
+
+FORBIDDEN = -1e9  # The output for an action that is not allowed. Finite, so that 0 × it is 0.
 
 
 def chosen(q: Tensor, action: Tensor) -> Tensor:
@@ -13,14 +18,19 @@ def chosen(q: Tensor, action: Tensor) -> Tensor:
     return q.gather(-1, action.view(len(q), -1, 1).expand(-1, q.shape[1], 1)).squeeze(-1)
 
 
-def best_value(q: Tensor, joint: bool) -> Tensor:
-    """Each head's value of the best action, [B, H]."""
-    return chosen(q, q.sum(dim=1).argmax(dim=-1)) if joint and q.shape[1] > 1 else q.amax(dim=-1)
+def best_value(q: Tensor, joint: bool, chooser: Tensor | None = None) -> Tensor:
+    """Each head's value of the best action, [B, H]: best by `chooser`'s values, if given."""
+    chooser = q if chooser is None else chooser
+    if joint and q.shape[1] > 1:
+        return chosen(q, chooser.sum(dim=1).argmax(dim=-1))
+    return q.amax(dim=-1) if chooser is q else chosen(q, chooser.argmax(dim=-1))
 
 
-def td_target(r_t: Tensor, discount_t: Tensor, q_t: Tensor, joint: bool) -> Tensor:
+def td_target(
+    r_t: Tensor, discount_t: Tensor, q_t: Tensor, joint: bool, chooser_t: Tensor | None = None
+) -> Tensor:
     """One-step target, [B, H]. `discount_t` is 0 at termination, but not at truncation."""
-    return r_t + discount_t * best_value(q_t, joint)
+    return r_t + discount_t * best_value(q_t, joint, chooser_t)
 
 
 def action_gap(q_tm1: Tensor, a_tm1: Tensor) -> Tensor:
@@ -35,6 +45,15 @@ def action_gap(q_tm1: Tensor, a_tm1: Tensor) -> Tensor:
 def conservative_penalty(q_tm1: Tensor, a_tm1: Tensor) -> Tensor:
     """The term of conservative Q-learning, [B, H]. It lowers the actions that the data lacks."""
     return q_tm1.logsumexp(dim=-1) - chosen(q_tm1, a_tm1)
+
+
+def reward_unit(rewards: np.ndarray, gamma: float) -> float:
+    """A size of reward that makes a typical return of about 10, and no one reward above 1."""
+    if not len(rewards):
+        return 1.0
+    horizon = 1 / max(1 - gamma, 1e-3)
+    typical = math.hypot(rewards.mean() * horizon, rewards.std() * math.sqrt(horizon / 2))
+    return max(typical / 10, float(np.abs(rewards).max())) or 1.0
 
 
 def lambda_returns(r_t: Tensor, discount_t: Tensor, v_t: Tensor, lam: float) -> Tensor:

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 
 class NetworkSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    net: str | None = None
+    """A class of your own, as `module:Class`. The other settings then do nothing."""
     channels: list[PositiveInt] = []
     """One block of convolution, pooling and dropout for each, on images [row, col, channel]."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
@@ -95,15 +97,18 @@ def build_network(
         for before, after in pairwise([shape[-1], *settings.channels]):
             layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU()]
             layers += [nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(settings.dropout)]
-            shape = (math.ceil(shape[0] / 2), math.ceil(shape[-2] / 2), after)
+            shape = (*(math.ceil(side / 2) for side in shape[:2]), after)
     if settings.strips and len(shape) == 3 and not settings.channels:
         layers.append(StripPooling())
         shape = (math.prod(shape) + sum(shape[:2]) * shape[-1],)
-    layers.append(nn.Flatten())
-    for before, after in pairwise([math.prod(shape), *settings.hidden, outputs]):
-        layers += [nn.Linear(before, after), nn.ReLU()]
+    layers += [nn.Flatten(), *dense(math.prod(shape), *settings.hidden, outputs)[:-1]]
     for layer in layers if settings.he_uniform else ():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
             nn.init.zeros_(layer.get_parameter("bias"))
-    return nn.Sequential(*layers[:-1])
+    return nn.Sequential(*layers)
+
+
+def dense(*sizes: int) -> list[nn.Module]:
+    """With a ReLU after every layer."""
+    return [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]

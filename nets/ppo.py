@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017) for a team with one advantage.
 
-It departs from the usual recipe in making one pass over the data, a few whole games at a time.
-The values, and so the advantages, then come from the same forward pass as the loss.
+It departs from the usual recipe in making one pass over the data unless told otherwise, a few whole
+games at a time. The values, and so the advantages, come from the same forward pass as the loss.
 """
 
 import numpy as np
@@ -21,6 +21,8 @@ class PPOSettings(LearnerSettings, frozen=True):
     games_per_batch: PositiveInt = 64
     entropy: float = Field(default=0.02, ge=0)
     """It falls with the rate."""
+    passes: PositiveInt = 1
+    """Over each rollout. More suit an environment whose steps cost more than learning does."""
     value_weight: PositiveFloat = 0.5
     bfloat16: bool = True
     """Train in it, where the processor has it. The weights and the controllers stay float32."""
@@ -51,7 +53,9 @@ class PPO(Learner[PPOSettings]):
         super().__init__(net, settings, device, also_train=self.critic)
 
     def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
-        games = rng.permutation(len(rollout["action"]))
+        games = np.concatenate(
+            [rng.permutation(len(rollout["action"])) for _ in range(self.settings.passes)]
+        )
         for start in range(0, len(games), self.settings.games_per_batch):
             rows = games[start : start + self.settings.games_per_batch]
             self.descend(
@@ -65,15 +69,19 @@ class PPO(Learner[PPOSettings]):
             v = self.critic(decision, batch["summary"])
         self.team.eval()
         discount_t = settings.gamma * ~batch["terminated"]
-        returns = lambda_returns(batch["reward"], discount_t, v[:, 1:].detach(), settings.lam)
+        r_t, alive = batch["reward"], decision.alive[:, :-1]
+        if (valid := batch.get("valid")) is not None:  # Such a step's return is its own value.
+            r_t, discount_t = r_t.where(valid, v[:, :-1].detach()), discount_t * valid
+            alive = alive & valid.unsqueeze(2)
+        returns = lambda_returns(r_t, discount_t, v[:, 1:].detach(), settings.lam)
         error = returns - v[:, :-1]
         advantage = (error - error.mean()).detach() / (error.detach().std(correction=0) + 1e-6)
 
         # The last frame is there for its value alone.
-        alive, log_pi = decision.alive[:, :-1], decision.outputs[:, :-1].log_softmax(dim=3)
+        log_pi = decision.outputs[:, :-1].log_softmax(dim=3)
         taken = log_pi.gather(3, batch["action"].long().unsqueeze(3)).squeeze(3)
         ratio = (taken - batch["log_probability"]).exp()
-        shares = alive / alive.sum()
+        shares = alive / alive.sum().clamp(min=1)
         gain = (shares * clipped_surrogate(ratio, advantage.unsqueeze(2), settings.clip)).sum()
         entropy = -(shares * (log_pi.exp() * log_pi).sum(dim=3)).sum()
         bonus = settings.entropy * self.cooling * entropy

@@ -4,15 +4,14 @@ A view is one member's observation. A frame is a view and then, for each sender,
 from it delivered in that step. Shapes: G games, T steps, N members, R rows, A actions.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .comm import Comm
-
-FORBIDDEN = -1e9  # The output for an action that is not allowed. Finite, so that 0 × it is 0.
+from .losses import FORBIDDEN
+from .networks import dense
 
 
 class Senses(nn.Module):
@@ -57,8 +56,7 @@ class Decision(NamedTuple):
 
 
 def mlp(*sizes: int) -> nn.Sequential:
-    """With a ReLU after every layer."""
-    return nn.Sequential(*(x for pair in pairwise(sizes) for x in (nn.Linear(*pair), nn.ReLU())))
+    return nn.Sequential(*dense(*sizes))
 
 
 class TeamNet(nn.Module):
@@ -68,7 +66,13 @@ class TeamNet(nn.Module):
     delays: Tensor
 
     def __init__(
-        self, senses: Senses, comm: Comm, encoder: list[int], hidden: int, delays: Tensor
+        self,
+        senses: Senses,
+        comm: Comm,
+        encoder: list[int],
+        hidden: int,
+        delays: Tensor,
+        own_encoder: nn.Module | None = None,
     ) -> None:
         """`delays` is [receiver, sender], in steps."""
         super().__init__()
@@ -78,7 +82,7 @@ class TeamNet(nn.Module):
         if comm.raw:
             self.trunk = mlp(self.members * senses.features, *encoder, hidden)
         else:
-            self.encoder = mlp(senses.features, *encoder)
+            self.encoder = mlp(senses.features, *encoder) if own_encoder is None else own_encoder
             f = torch.zeros(1, comm.features)
             messages = comm.transmit(f)[0].unsqueeze(1).repeat(1, self.members, 1)
             context = comm.receive(f, messages, torch.ones(1, self.members, dtype=torch.bool))

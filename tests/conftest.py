@@ -10,6 +10,8 @@ import pytest
 from harness import marked_processes, wait_until
 from hypothesis import settings
 
+pytest_plugins = ["machines"]
+
 os.environ["OMP_NUM_THREADS"] = "1"  # Spinning threads would slow the processes under test.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

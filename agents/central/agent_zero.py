@@ -1,6 +1,7 @@
 """The one mind of a group of collectors."""
 
-from typing import Any
+import math
+from typing import Annotated, Any
 
 import numpy as np
 from torch import nn
@@ -8,16 +9,18 @@ from torch import nn
 from ...broker import Message
 from ...broker.mistakes import BadInput
 from ...envs.resource import MOVES, Rules
-from ...nets import DQN, DQNSettings, NetworkSettings, build_network
+from ...envs.spaces import MAX_ACTIONS
+from ...nets import DQN, Batch, DQNSettings, NetworkSettings
 from ..agent import Agent
-from ..exploration import Epsilon
-from ..roles import Evaluation
+from ..exploration import Epsilon, best
+from ..foreign import Foreign, unless_named
+from ..policy import Policy
+from ..roles import Evaluation, Play
 from ..settings import Section
 from .groups import groups
-from .inputs import Encoder, InputSettings
-from .judge import TeamPolicy, split
-
-MAX_JOINT_ACTIONS = len(MOVES) ** 6
+from .inputs import InputSettings
+from .joint import best_moves, joint_mask
+from .tasks import ForeignTask, ResourceTask
 
 
 class Wandering(Epsilon):
@@ -32,7 +35,8 @@ class AgentZero(Agent):
     """
 
     class Settings(Section):
-        env: Rules = Rules()
+        env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+        play: Play = Play()
         inputs: InputSettings = InputSettings()
         epsilon: Wandering = Wandering()
         network: NetworkSettings = NetworkSettings()
@@ -40,19 +44,25 @@ class AgentZero(Agent):
         evaluation: Evaluation = Evaluation()
 
     settings: Settings
-    encode: Encoder
-    judge: TeamPolicy
+    task: ResourceTask | ForeignTask
+    judge: Policy
 
     def setup(self) -> None:
         settings, everyone = self.settings, groups(self)
         self.group = everyone[self.name]
-        self.fixtures(encode=Encoder(settings.env, len(self.group), settings.inputs))
-        self.learner = DQN(self._network(), settings.learner, self.device)
+        task = (
+            ForeignTask(settings.env, settings.play, len(self.group))
+            if isinstance(settings.env, Foreign)
+            else ResourceTask(settings.env, len(self.group), settings.inputs)
+        )
+        self.fixtures(task=task)
+        scale = settings.learner.reward_scale / task.reward_unit(settings.learner.gamma)
+        learning = settings.learner.model_copy(update={"reward_scale": scale})
+        self.learner = DQN(self._network(), learning, self.device)
         # It has only its own network, so it is scored as if every group played like it.
-        nets = [self.learner.policy] * len(everyone)
-        self.fixtures(judge=TeamPolicy(nets, settings.env, self.encode))
+        self.fixtures(judge=task.judge([self.learner.policy] * len(everyone)))
         self.asked: dict[str, Message] = {}
-        self.pending: dict[str, np.ndarray] = {}  # The last round's inputs, actions and order.
+        self.pending: dict[str, Any] = {}  # The last round's inputs, actions and order.
         self.owes_lesson = False
         self.episodes = self.steps = self.evaluated_at = 0
         self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
@@ -73,54 +83,60 @@ class AgentZero(Agent):
     def on_stop(self) -> None:
         self._evaluate(self.settings.evaluation.last_games)
 
-    def explore(self, moves: np.ndarray) -> np.ndarray:
-        """The moves to make, [games, collectors], given the best ones."""
-        epsilon = self.settings.epsilon
-        draws = self.rng.random(moves.shape if epsilon.each_collector else (len(moves), 1))
-        wanders = draws < epsilon.after(self.episodes)
-        return np.where(wanders, self.rng.integers(len(MOVES), size=moves.shape), moves)
+    def explore(self, moves: np.ndarray, masks: list[np.ndarray] | None) -> np.ndarray:
+        """The moves to make, [games, collectors], given the best ones and any action masks."""
+        epsilon, rng = self.settings.epsilon, self.rng
+        draws = rng.random(moves.shape if epsilon.each_collector else (len(moves), 1))
+        if masks:
+            others = np.stack([best(rng.random(mask.shape), mask) for mask in masks], axis=1)
+        else:
+            others = rng.integers(len(MOVES), size=moves.shape)
+        return np.where(draws < epsilon.after(self.episodes, self.steps), others, moves)
 
     @property
     def policy_name(self) -> str:
         return "team"
 
     @classmethod
-    def as_policy(cls, agents: list["AgentZero"], nets: list[Any]) -> TeamPolicy:
-        return TeamPolicy(nets, agents[0].settings.env, agents[0].encode)
+    def as_policy(cls, agents: list["AgentZero"], nets: list[Any]) -> Policy:
+        return agents[0].task.judge(nets)
 
     def _network(self) -> nn.Module:
         """Values [B, heads, joint actions]. With `contribution`, each collector has a head."""
-        size, sizes = len(self.group), self.encode.sizes
-        if (actions := len(MOVES) ** size) > MAX_JOINT_ACTIONS:
+        task = self.task
+        if (actions := math.prod(task.encode.moves)) > MAX_ACTIONS:
             raise BadInput(
-                f"{size} collectors have {actions:,} joint actions, and one Agent-0 can hold "
-                f"{MAX_JOINT_ACTIONS:,} at most. Split them with --groups"
+                f"{len(self.group)} collectors have {actions:,} joint actions, and one Agent-0 "
+                f"can hold {MAX_ACTIONS:,} at most. Split them with --groups"
             )
-        heads = size if self.settings.env.reward == "contribution" else 1
-        categories = sizes if self.settings.inputs.form == "one-hot" else None
-        net = build_network((len(sizes),), heads * actions, self.settings.network, categories)
-        return net.append(nn.Unflatten(1, (heads, actions)))
+        net = task.network(task.heads * actions, self.settings.network)
+        net.register_forward_hook(lambda _, __, q: q.unflatten(1, (-1, actions)))
+        return net
 
     def _decide(self, requests: list[Message]) -> None:
-        news, size = [request.content for request in requests], len(requests)
-        inputs, frame = self.encode(np.stack([told["state"] for told in news]))
-        moves = self.explore(split(self.learner.values(inputs).argmax(axis=1), size))
+        news, encode = [request.content for request in requests], self.task.encode
+        inputs, frame = encode(np.stack([told["state"] for told in news]))
+        moves = best_moves(self.learner.values(inputs), frame, encode.moves)
+        moves = self.explore(moves, frame.masks)
         for request, own in zip(requests, frame.real_moves(moves).T, strict=True):
-            self.reply(request, own.astype(np.int8))
+            self.reply(request, own.astype(np.int16))
+        mask = {"allowed": joint_mask(frame.masks)} if frame.masks else {}
         if self.pending:
-            self._remember(news, inputs)
-        action = np.ravel_multi_index(tuple(moves.T), (len(MOVES),) * size)
-        self.pending = {"observation": inputs, "action": action, "order": frame.order}
+            self._remember(news, inputs, mask)
+        action = np.ravel_multi_index(tuple(moves.T), encode.moves)
+        self.pending = {"observation": inputs, "action": action, "order": frame.order, **mask}
 
-    def _remember(self, news: list[dict[str, Any]], inputs: np.ndarray) -> None:
+    def _remember(self, news: list[dict[str, Any]], inputs: np.ndarray, mask: Batch) -> None:
         ended, following = news[0]["ended"], inputs.copy()
-        if ended.any():  # There `inputs` already shows the next episode.
-            following[ended] = self.encode(np.stack([told["last"] for told in news]))[0]
+        if news[0].get("last") is not None:  # There `inputs` already shows the next episode.
+            following[ended] = self.task.encode(np.stack([told["last"] for told in news]))[0]
         rewards = np.stack([told["reward"] for told in news], axis=1)
         rewards = np.take_along_axis(rewards, self.pending.pop("order"), axis=1)
-        outcome = {"terminated": news[0]["terminated"], "next": following}
-        outcome["reward"] = rewards if self.settings.env.reward == "contribution" else rewards[:, 0]
-        self.learner.replay.add(self.pending | outcome)
+        batch = self.pending | {"terminated": news[0]["terminated"], "next": following}
+        batch["reward"] = rewards if self.task.heads > 1 else rewards[:, 0]
+        batch |= {f"next_{key}": value for key, value in mask.items()}
+        rows = news[0].get("valid", slice(None))
+        self.learner.replay.add({key: column[rows] for key, column in batch.items()})
         self.learner.count_episodes(int(ended.sum()))
         self.steps += len(ended)
         self.episodes += int(ended.sum())

@@ -29,6 +29,8 @@ class Frame(NamedTuple):
     """[B, G]: the collector in each place."""
     moves: np.ndarray
     """[B, 5]: the real move for each move in the turned game."""
+    masks: list[np.ndarray] | None = None
+    """In a foreign environment, the moves that each member may make."""
 
     def real_moves(self, moves: np.ndarray) -> np.ndarray:
         """Moves [B, G] by place in the turned game, to real moves [B, G] by collector."""
@@ -40,6 +42,7 @@ class Frame(NamedTuple):
 class Encoder:
     def __init__(self, rules: Rules, group: int, settings: InputSettings) -> None:
         self._rules, self._group, self._settings = rules, group, settings
+        self.moves = (len(MOVES),) * group
         example = np.zeros((group, 1, rules.observation_size), np.int16)
         parts = self._parts(self._sight(example))
         self.sizes = [size for values, size in parts for _ in range(values[0].size)]

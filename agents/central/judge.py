@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ...envs.resource import MOVES, ResourceGames, Rules, collector_names
+from ...envs.matches import Arena, Matches, Step
+from ...envs.resource import ResourceGames, Rules, collector_names
 from ...envs.resource_scores import score
 from ...envs.scene import Scene
+from .. import arena
+from ..foreign import Foreign
 from ..policy import Policy, outputs
+from ..roles import Play
 from .inputs import Encoder
+from .joint import Joiner, best_moves
 
 _AT_ONCE = 2000
-
-
-def split(joint: np.ndarray, group: int) -> np.ndarray:
-    """Joint actions [B] to each collector's move, [B, G]."""
-    return np.stack(np.unravel_index(joint, (len(MOVES),) * group), axis=1)
 
 
 class TeamPolicy(Policy):
@@ -48,12 +48,43 @@ class TeamPolicy(Policy):
                 return
 
     def _moves(self, states: np.ndarray) -> np.ndarray:
-        moves = []
-        for net, group in zip(self.nets, np.split(states, len(self.nets)), strict=True):
-            inputs, frame = self._encode(group)
-            joint = outputs(net, inputs).sum(axis=1).argmax(axis=1)
-            moves.append(frame.real_moves(split(joint, len(group))))
-        return np.concatenate(moves, axis=1)
+        return greedy_moves(self.nets, self._encode, states)
+
+
+class ArenaPolicy(Policy):
+    """For a user's environment, by its own names. Pass `infos` too, if the masks are in them."""
+
+    def __init__(
+        self, nets: list[Any], encode: Joiner, games: Arena, env: Foreign, play: Play
+    ) -> None:
+        super().__init__(nets[0])
+        self.nets, self._encode, self._arena, self._task = nets, encode, games, (env, play)
+
+    def __call__(self, observation: dict[Any, Any], infos: Any = None) -> dict[Any, Any]:
+        views = self._arena.roster.views(observation, infos or {}, 0)
+        moves = greedy_moves(self.nets, self._encode, views[:, None])
+        return self._arena.roster.orders(moves[0].tolist(), observation)
+
+    def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
+        return arena.score(self._arena, self._play, games or 200, seed)
+
+    def scenes(self, seed: int = 0) -> Iterator[Scene]:
+        return arena.scenes(*self._task, self._play, seed)
+
+    def _play(self, games: Matches) -> Iterator[Step]:
+        while len(games):
+            yield (step := games.step(greedy_moves(self.nets, self._encode, games.observe()).T))
+            games.keep(~step.ended)
+
+
+def greedy_moves(nets: list[Any], encode: Encoder | Joiner, states: np.ndarray) -> np.ndarray:
+    """States [members, B, D] to moves [B, members], with a network for each group."""
+    moves = []
+    for net, group in zip(nets, np.split(states, len(nets)), strict=True):
+        inputs, frame = encode(group)
+        q = outputs(net, inputs).sum(axis=1)
+        moves.append(frame.real_moves(best_moves(q, frame, encode.moves)))
+    return np.concatenate(moves, axis=1)
 
 
 def fresh_games(rules: Rules, games: int, seed: int) -> Iterator[ResourceGames]:

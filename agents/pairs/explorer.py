@@ -1,20 +1,22 @@
 """The half of a pair that plays and learns."""
 
-from typing import Any
+import zlib
+from typing import Annotated, Any
 
 import numpy as np
 
 from ...broker import Message
-from ...envs.border import Border
-from ...nets import DQN, Batch, DQNSettings, NetworkSettings, build_network, join
+from ...nets import DQN, Batch, DQNSettings, NetworkSettings, join
 from ..agent import Agent
 from ..exploration import Epsilon, best
+from ..foreign import Foreign, unless_named
+from ..policy import Policy
 from ..roles import content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
-from .judge import BorderPolicy
 from .paper import accuracy, stay_transitions
-from .settings import Goal, Sharing, Task
+from .settings import Goal, Round, Rules, Sharing
+from .tasks import BorderTask, ForeignTask
 
 SAVE_EVERY = 10  # Evaluations between saves of the policy.
 
@@ -27,7 +29,8 @@ class Explorer(Agent):
     """
 
     class Settings(Section):
-        env: Task = Task()
+        env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+        play: Round = Round()
         falls: Sharing = Sharing()
         epsilon: Epsilon = Epsilon()
         network: NetworkSettings = NetworkSettings()
@@ -35,15 +38,21 @@ class Explorer(Agent):
         goal: Goal = Goal()
 
     settings: Settings
-    games: Border
-    judge: BorderPolicy
+    task: BorderTask | ForeignTask
+    judge: Policy
 
     def setup(self) -> None:
-        games = Border(self.settings.env.zone)
-        shape, actions = games.observation_space.shape, int(games.action_space.n)
-        net = build_network(shape, actions, self.settings.network)
-        self.learner = DQN(net, self.settings.learner, self.device)
-        self.fixtures(games=games, judge=BorderPolicy(self.learner.policy, self.settings.env.zone))
+        settings, env = self.settings, self.settings.env
+        task = (
+            ForeignTask(env, settings.falls, settings.play)
+            if isinstance(env, Foreign)
+            else BorderTask(env)
+        )
+        scale = settings.learner.reward_scale / task.reward_unit(settings.learner.gamma)
+        learning = settings.learner.model_copy(update={"reward_scale": scale})
+        self.learner = DQN(task.network(settings.network), learning, self.device)
+        self.fixtures(task=task, judge=task.judge(self.learner.policy))
+        self.shield = task.shield(settings.falls)
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.
         self.round = self.cursor = self.episodes = self.steps = 0
@@ -52,6 +61,7 @@ class Explorer(Agent):
         self.accuracy: float | None = None
         self.evaluations = self.evaluated_at = 0
         self.solved_at: int | None = None
+        self.held_since = 0  # This and `evaluated_at` are in the goal's unit.
         self.between_rounds: dict[str, Any] | None = None
 
     def on_start(self) -> None:
@@ -68,31 +78,32 @@ class Explorer(Agent):
         self.reply(message, self._tally())
 
     def on_stop(self) -> None:
-        if self.evaluated_at != self.episodes or not self.evaluations:
+        if self.evaluated_at != self._progress or not self.evaluations:
             self._evaluate()
         self.save_policy(self.learner.policy)
 
     def explore(self, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """One action for each game, from values and permissions, both [games, actions]."""
-        wanders = self.rng.random((len(q), 1)) < self.settings.epsilon.after(self.episodes)
+        epsilon = self.settings.epsilon.after(self.episodes, self.steps)
+        wanders = self.rng.random((len(q), 1)) < epsilon
         return best(np.where(wanders, self.rng.random(q.shape), q), allowed)
 
-    def act(self, observation: np.ndarray) -> np.ndarray:
+    def act(self, observation: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """`explore`, inside the shield and the paper's rule for states in the KOL."""
         q, rules = self.learner.values(observation), self.settings.falls
-        fatal = np.zeros(q.shape, bool)
-        for row, state in zip(fatal, observation, strict=True):
-            row[self.kol.actions(state)] = True
-        allowed = ~fatal if rules.shield else np.ones_like(fatal)
-        games = np.arange(len(q))
+        costs = np.full(q.shape, np.nan)
+        for row, state in zip(costs, observation, strict=True):
+            for action, reward in self.kol.rewards(state).items():
+                row[action] = reward
+        fatal, games, allowed = ~np.isnan(costs), np.arange(len(q)), legal
+        if rules.shield and fatal.any():
+            allowed = self.shield.allowed(costs, legal, best(q, legal), self.rng)
         action = _checked(self.explore(q.copy(), allowed.copy()), *q.shape)
         overruled = ~allowed[games, action] | (fatal.any(axis=1) & (not rules.explore_known_states))
-        action = np.where(overruled, best(q, allowed), action)
-        self.counts["repeated_falls"] += int(fatal[games, action].sum())
-        return action
+        return np.where(overruled, best(q, allowed), action)
 
     def minibatch(self, ffol: Batch) -> Batch:
-        rules, known = self.settings.falls, self.kol.transitions
+        rules, known = self.settings.falls, self.kol.transitions if self.shield.certain else []
         picks = self.rng.integers(len(known), size=rules.rehearse) if known else ()
         rehearsed = to_batch([known[pick] for pick in picks])
         return join(
@@ -100,8 +111,12 @@ class Explorer(Agent):
         )
 
     @classmethod
-    def as_policy(cls, agents: list["Explorer"], nets: list[Any]) -> BorderPolicy:
+    def as_policy(cls, agents: list["Explorer"], nets: list[Any]) -> Policy:
         return agents[0].judge
+
+    @property
+    def _progress(self) -> int:
+        return self.episodes if self.settings.goal.unit == "episodes" else self.steps
 
     def _ask(self) -> None:
         accumulator = self.name.replace("explorer", "accumulator")
@@ -117,9 +132,9 @@ class Explorer(Agent):
         self.between_rounds, self.cursor, self.round = None, answer["known"], answer["round"] + 1
         falls = self._play(self._learn_of(answer["falls"]))
         every = self.settings.goal.evaluate_every
-        if self.episodes // every > self.evaluated_at // every:
+        if self._progress // every > self.evaluated_at // every:
             self._evaluate()
-        held = -1 if self.solved_at is None else self.evaluated_at - self.solved_at
+        held = -1 if self.solved_at is None else self.evaluated_at - self.held_since
         progress = {"episodes": self.episodes, "steps": self.steps, "held": held}
         report = {"round": self.round, "falls": falls}
         self.publish(TOPIC, report | {"progress": progress | {"seconds": self.run_seconds}})
@@ -129,29 +144,35 @@ class Explorer(Agent):
         if self.budget:
             return self.budget.is_spent(episodes, steps, seconds)
         goal = self.settings.goal
-        return episodes > 0 and (held >= goal.hold or episodes >= goal.give_up_after)
+        done = episodes if goal.unit == "episodes" else steps
+        return episodes > 0 and (held >= goal.hold or done >= goal.give_up_after)
 
     def _learn_of(self, ffol: list[Transition]) -> Batch:
         new_falls = self.kol.extend([transition for transition in ffol if transition["fell"]])
         self.counts["falls_from_others"] += len(new_falls)
-        if batch := to_batch(ffol):
+        self.shield.see_falls(ffol)
+        # Where luck decides, others' falls without their narrow escapes would skew the odds.
+        if batch := to_batch(ffol if self.shield.certain else []):
             self.learner.replay.add(batch)
         return batch
 
     def _play(self, ffol: Batch) -> list[Transition]:
         """One round of episodes. Returns what to tell the accumulators."""
-        games, learner, news = self.settings.env.games, self.learner, []
-        observation, total = self.games.reset(self.games.sample_starts(games, self.rng)), 0.0
+        games, learner, news = self.settings.play.games, self.learner, []
+        (observation, legal), total = self.task.games.begin(games, self.rng), 0.0
         while len(observation):
-            action = self.act(observation)
-            step = self.games.step(action)
+            action = self.act(observation, legal)
+            step = self.task.games.step(action)
             batch = {"observation": observation, "action": action, "reward": step.reward}
-            batch |= {"terminated": step.fell, "next": step.observation, "fell": step.fell}
+            batch |= {"terminated": step.terminated, "next": step.observation, "fell": step.fell}
+            if self.task.has_masks:
+                batch |= {"allowed": legal, "next_allowed": step.allowed}
             news += self._remember(batch)
             for _ in range(learner.updates_due):
                 self._update(self.minibatch(ffol), measure=bool(step.ended.all()))
             self.steps += len(action)
-            observation, total = step.observation[~step.ended], total + step.reward.sum()
+            observation, legal = step.observation[~step.ended], step.allowed[~step.ended]
+            total += step.reward.sum()
         self.episodes += games
         self.returns.append(float(total) / games)
         learner.count_episodes(games)
@@ -161,6 +182,11 @@ class Explorer(Agent):
         share, falls = self.settings.falls.share, to_rows(batch, batch["fell"])
         self.learner.replay.add(batch)
         self.counts["falls"] += len(falls)
+        self.counts["repeated_falls"] += sum(
+            fall["action"] in self.kol.rewards(fall["observation"]) for fall in falls
+        )
+        self.shield.see_steps(batch, self.kol)
+        self.shield.see_falls(falls)
         if share in ("self", "falls", "all"):
             self.kol.extend(falls)
         if share == "all":
@@ -170,24 +196,23 @@ class Explorer(Agent):
     def _update(self, batch: Batch, measure: bool) -> None:
         stay = stay_transitions(batch, self.settings.falls.stay_target)
         self.learner.update(join(batch, stay))
-        if measure:
+        if measure and not self.task.has_masks:
             self.accuracy = accuracy(self.learner, batch, stay)
 
     def _evaluate(self) -> None:
-        result = self.judge.evaluate()
-        if result["falls"] or result["of_optimum"] < self.settings.goal.share:
+        result = self.judge.evaluate(seed=zlib.crc32(f"{self.name} {self.steps}".encode()))
+        if not self.task.is_reached(result, self.settings.goal):
             self.solved_at = None
         elif self.solved_at is None:
-            self.solved_at = self.episodes
+            self.solved_at, self.held_since = self.episodes, self._progress
         self.log(
-            score=result["score"],
-            of_optimum=result["of_optimum"],
+            **{key: result[key] for key in ("score", "of_optimum") if key in result},
             evaluation_falls=result["falls"],
             mean_return=np.mean(self.returns) if self.returns else None,
             accuracy=self.accuracy,
             **self._tally(),
         )
-        self.returns, self.evaluated_at = [], self.episodes
+        self.returns, self.evaluated_at = [], self._progress
         if self.evaluations % SAVE_EVERY == 0:
             self.save_policy(self.learner.policy)
         self.evaluations += 1

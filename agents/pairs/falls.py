@@ -8,7 +8,9 @@ import numpy as np
 TOPIC = "falls"
 
 Transition = dict[str, Any]
-"""`observation`, `action`, `reward`, `terminated`, `next`, and the paper's flag `fell`."""
+"""`observation`, `action`, `reward`, `terminated`, `next`, and the paper's flag `fell`.
+
+In a foreign task it has the masks `allowed` and `next_allowed` too."""
 
 
 class Known:
@@ -16,21 +18,22 @@ class Known:
 
     def __init__(self) -> None:
         self.transitions: list[Transition] = []
-        self._actions: dict[bytes, list[int]] = {}
+        self._rewards: dict[bytes, dict[int, float]] = {}
 
     def __len__(self) -> int:
         return len(self.transitions)
 
-    def actions(self, observation: np.ndarray) -> list[int]:
-        return self._actions.get(_key(observation), [])
+    def rewards(self, observation: np.ndarray) -> dict[int, float]:
+        """What each action that is known in this state paid."""
+        return self._rewards.get(key_of(observation), {})
 
     def extend(self, transitions: list[Transition]) -> list[Transition]:
         """Returns those that were new."""
         before = len(self)
         for transition in transitions:
-            actions = self._actions.setdefault(_key(transition["observation"]), [])
-            if transition["action"] not in actions:
-                actions.append(transition["action"])
+            rewards = self._rewards.setdefault(key_of(transition["observation"]), {})
+            if transition["action"] not in rewards:
+                rewards[transition["action"]] = transition["reward"]
                 self.transitions.append(transition)
         return self.transitions[before:]
 
@@ -38,7 +41,7 @@ class Known:
         return self.transitions
 
     def load_state_dict(self, state: list[Transition]) -> None:
-        self.transitions, self._actions = [], {}
+        self.transitions, self._rewards = [], {}
         self.extend(state)
 
 
@@ -56,5 +59,5 @@ def to_batch(rows: list[Transition]) -> dict[str, np.ndarray]:
     return {key: np.array([row[key] for row in rows]) for key in rows[0]} if rows else {}
 
 
-def _key(observation: np.ndarray) -> bytes:
+def key_of(observation: np.ndarray) -> bytes:
     return hashlib.sha1(observation.tobytes(), usedforsecurity=False).digest()

@@ -1,15 +1,21 @@
-"""Scoring a bare network on the border task: no shield, no exploration."""
+"""Scoring a bare network on its task: no shield, no exploration."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...envs.border import Border
 from ...envs.border_solver import optimal_return
-from ...envs.scene import Scene
-from ..policy import Policy, outputs
+from ...envs.episodes import EVALUATION_SEEDS, Episodes, Step
+from ...envs.scene import Scene, of_picture
+from ..exploration import best
+from ..loading import trying
+from ..policy import Policy, mean_return, outputs
+
+_AT_ONCE = 20
+_USUAL_STEPS, _MOST_GAMES = 10_000, 300
 
 
 class BorderPolicy(Policy):
@@ -51,3 +57,42 @@ class BorderPolicy(Policy):
             fell[playing] = step.fell
             playing, observation = playing[~step.ended], step.observation[~step.ended]
         return returns, fell
+
+
+class EpisodePolicy(Policy):
+    """For a user's environment. Pass a step's `info` too, if the action mask is in that."""
+
+    def __init__(self, net: Any, games: Episodes, for_show: Callable[[], Episodes]) -> None:
+        super().__init__(net)
+        self._games, self._for_show = games, for_show
+
+    def __call__(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
+        games = self._games
+        q = outputs(self.net, games.observations.row(observation)[None])[0]
+        return games.actions[int(best(q, games.actions.allowed(observation, info or {})))]
+
+    def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
+        """With no number of `games`, as many as take about 10,000 steps, from 20 to 300."""
+        rng, returns, falls, steps = np.random.default_rng(seed), [], 0, 0
+        while (left := (games or _MOST_GAMES) - len(returns)) and (games or steps < _USUAL_STEPS):
+            totals = np.zeros(min(left, _AT_ONCE))
+            for step in self._play(self._games, rng.integers(*EVALUATION_SEEDS, size=len(totals))):
+                totals += step.reward
+                falls, steps = falls + int(step.fell.sum()), steps + len(totals)
+                returns += totals[step.ended].tolist()
+                totals = totals[~step.ended]
+        return mean_return(returns) | {"falls": falls}
+
+    def scenes(self, seed: int = 0) -> Iterator[Scene]:
+        games, total = self._for_show(), 0.0
+        seeds = np.random.default_rng(seed).integers(*EVALUATION_SEEDS, size=1)
+        for clock, step in enumerate(self._play(games, seeds), 1):
+            total += step.reward[0]
+            with trying("draw the environment"):
+                yield of_picture(games.picture(), f"step {clock}", f"return {total:.4g}")
+
+    def _play(self, games: Episodes, seeds: np.ndarray) -> Iterator[Step]:
+        observation, allowed = games.reset(seeds)
+        while len(observation):
+            yield (step := games.step(best(outputs(self.net, observation), allowed)))
+            observation, allowed = step.observation[~step.ended], step.allowed[~step.ended]

@@ -8,11 +8,9 @@ from ...envs.border import Border
 from ..settings import Section
 
 
-class Task(Section):
+class Rules(Section):
     zone: int = 9
     """The side of the square where episodes start."""
-    games: PositiveInt = 10
-    """How many episodes make a round. They are played side by side."""
 
     @field_validator("zone")
     @classmethod
@@ -21,7 +19,18 @@ class Task(Section):
         return zone
 
 
+class Round(Section):
+    games: PositiveInt = 10
+    """How many episodes make a round. They are played side by side."""
+    horizon: PositiveInt | None = None
+    """Where a foreign episode is truncated. Unless set, its own limit, or else 500."""
+
+
 class Sharing(Section):
+    rule: str = "info"
+    """What a fall is in a foreign task: `info`, `terminated`, `reward<=X` or `module:function`."""
+    certain: bool | None = None
+    """Whether what was fatal once always is. Unless set, a foreign task is tested for that."""
     share: Literal["none", "self", "peers", "falls", "all"] = "falls"
     """Whose falls enter the KOL. `falls` is own and peers'; `all` adds every new transition."""
     shield: bool = True
@@ -38,7 +47,11 @@ class Sharing(Section):
 class Goal(Section):
     share: float = Field(default=0.99, gt=0, le=1)
     """The target is this share of the optimum, with no fall from any start."""
+    score: float | None = None
+    """The target in a foreign task. Unless set, its registered `reward_threshold`, if any."""
+    unit: Literal["episodes", "steps"] = "episodes"
+    """Of the three that follow."""
     evaluate_every: PositiveInt = 10
     hold: NonNegativeInt = 300
-    """With no budget, the run ends once every explorer has held the target this many episodes."""
+    """With no budget, the run ends once every explorer has held the target this long."""
     give_up_after: PositiveInt = 5000

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from ...broker import Message
-from ...nets.team import FORBIDDEN, TeamNet
+from ...nets.losses import FORBIDDEN
+from ...nets.team import TeamNet
 from ..agent import Agent
+from ..exploration import best
 from ..links import Losses
 from .model import TeamSettings
 
@@ -26,8 +28,9 @@ class Controller(Agent):
     settings: TeamSettings
 
     def setup(self) -> None:
-        self.net: TeamNet = self.settings.network().to(self.device).eval()
-        team = self.settings.env.names
+        self.net: TeamNet = self.settings.network(self.settings.senses())
+        self.net.to(self.device).eval()
+        team = self.peers("controller-*")
         index = team.index(self.name)
         self.senders = [(index + k) % len(team) for k in range(1, len(team))]
         self.others = [] if self.net.comm.silent else [team[sender] for sender in self.senders]
@@ -68,9 +71,7 @@ class Controller(Agent):
             action = (outputs + noise).argmax(axis=1)
         else:
             wanders = self.rng.random((len(outputs), 1)) < self.epsilon
-            action = np.where(wanders & (outputs > FORBIDDEN), 1e6 * (noise + 10), outputs).argmax(
-                1
-            )
+            action = best(np.where(wanders, noise, outputs), outputs > FORBIDDEN)
         log_pi = torch.from_numpy(outputs).log_softmax(dim=1).numpy()
         return action, log_pi[np.arange(len(action)), action]
 
@@ -114,7 +115,7 @@ class Controller(Agent):
         delivered = self.losses.draw(len(alive))
         messages, heard = self._listen(own, alive, delivered, self.net.senses.clock(living))
         outputs = self.net.decide(living, f, messages, heard)[0].cpu().numpy()
-        action, log_probability = np.zeros(len(alive), np.int8), np.zeros(len(alive), np.float32)
+        action, log_probability = np.zeros(len(alive), np.int16), np.zeros(len(alive), np.float32)
         action[alive], log_probability[alive] = self.choose(outputs)
         answer = {"action": action, "log_probability": log_probability, "delivered": delivered}
         self.reply(request, answer)

@@ -2,17 +2,22 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
+from gymnasium import spaces
 from pydantic import Field, PositiveInt
+from torch import nn
 
 from ...broker.mistakes import BadInput, suggest
-from ...envs.combat import Rules
 from ...nets.comm import Attention, Comm, CommNet, Concat, Silence
-from ...nets.team import TeamNet
-from ..links import LinkSettings
-from ..loading import find_class
+from ...nets.team import Senses, TeamNet
+from .. import q_networks
+from ..arena import open_arena
+from ..foreign import Foreign
+from ..loading import find_class, trying
 from ..settings import Section
-from .senses import Flat, Grid
+from .senses import Flat, Grid, Mixed
+from .world import WorldSettings
 
 COMMS = {"attention": Attention, "commnet": CommNet, "none": Silence, "concat": Concat}
 
@@ -20,6 +25,8 @@ COMMS = {"attention": Attention, "commnet": CommNet, "none": Silence, "concat": 
 class Model(Section):
     comm: str = "attention"
     """One of `COMMS`, or a subclass of `Comm` as `module:Class`."""
+    net: str | None = None
+    """A class of your own, as `module:Class`, in place of the encoder."""
     senses: Literal["grid", "flat"] = "grid"
     encoder: list[PositiveInt] = Field(default=[128, 64], min_length=1)
     hidden: PositiveInt = 128
@@ -28,18 +35,32 @@ class Model(Section):
     """The size of a receiver and of a transmitter."""
 
 
-class TeamSettings(Section):
-    env: Rules = Rules()
+class TeamSettings(WorldSettings):
     model: Model = Model()
-    links: LinkSettings = LinkSettings()
 
-    def network(self) -> TeamNet:
+    def senses(self) -> Senses:
+        if isinstance(self.env, Foreign):
+            return Mixed(open_arena(self.env, self.play).roster)
+        return (Grid if self.model.senses == "grid" else Flat)(self.env)
+
+    def network(self, senses: Senses) -> TeamNet:
         model = self.model
-        senses = (Grid if model.senses == "grid" else Flat)(self.env)
         kind, features = _comm_class(model.comm), model.encoder[-1] + senses.located
-        comm = Attention(features, model.heads, model.keys) if kind is Attention else kind(features)
-        delays = torch.from_numpy(self.links.table("delay", self.env.team))
-        return TeamNet(senses, comm, model.encoder, model.hidden, delays)
+        delays = torch.from_numpy(self.links.table("delay", self.members))
+        with trying(f"build the model {model.comm}"):
+            is_attention = kind is Attention
+            comm = Attention(features, model.heads, model.keys) if is_attention else kind(features)
+            encoder = self._own_encoder(senses, comm)
+            return TeamNet(senses, comm, model.encoder, model.hidden, delays, encoder)
+
+    def _own_encoder(self, senses: Senses, comm: Comm) -> nn.Module | None:
+        if not self.model.net:
+            return None
+        if comm.raw:
+            raise BadInput(f"--net replaces each member's encoder, and {self.model.comm} has none")
+        space = spaces.Box(-np.inf, np.inf, (senses.features,))
+        sample = np.zeros((1, senses.features), np.float32)
+        return q_networks.users(self.model.net, space, self.model.encoder[-1], sample)
 
 
 def _comm_class(name: str) -> type[Comm]:

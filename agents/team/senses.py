@@ -1,9 +1,12 @@
-"""Two ways for a network to read a combat view: as it is, or as a picture of its surroundings."""
+"""How a network reads a view: combat's as it is or as a picture, and a foreign one by its space."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ...envs.combat import ATTACK, OWN, Rules
+from ...envs.roster import ALIVE, CLOCK, INDEX, Roster
+from ...nets.reader import Reader
 from ...nets.team import Senses
 
 
@@ -88,3 +91,55 @@ class Grid(Flat):
 
     def _cell(self, down: Tensor, right: Tensor) -> Tensor:
         return (down.long() + self.rules.sight) * self.side + right + self.rules.sight
+
+
+class Mixed(Senses):
+    """Members with the same spaces are of one kind. Each kind has its own reader, and its own
+    part of the features and the outputs. The rest of the network, and the talk, are shared."""
+
+    kinds: Tensor
+
+    def __init__(self, roster: Roster) -> None:
+        super().__init__()
+        spaces = [
+            (o.space, a.space) for o, a in zip(roster.observations, roster.actions, strict=True)
+        ]
+        firsts = [spaces.index(own) for own in spaces]
+        self._roster, self._firsts = roster, sorted(set(firsts))
+        kinds = torch.tensor([self._firsts.index(first) for first in firsts])
+        self.register_buffer("kinds", kinds, persistent=False)
+        readers = [Reader(spaces[first][0]) for first in self._firsts]
+        self.readers = nn.ModuleList(readers)
+        self.width, self.outputs = roster.width, len(readers) * roster.most_actions
+        self.features = sum(reader.features for reader in readers) + len(spaces)
+
+    def fit(self, views: np.ndarray) -> None:
+        """`views` is [members, steps, width], from random play."""
+        for kind, (reader, first) in enumerate(zip(self.readers, self._firsts, strict=True)):
+            own = views[self.kinds.numpy() == kind].reshape(-1, self.width)
+            assert isinstance(reader, Reader)
+            reader.fit(self._roster.observed(own[own[:, ALIVE] > 0], first))
+
+    def forward(self, view: Tensor) -> Tensor:
+        index = self.index(view)
+        parts = [
+            reader(self._roster.observed(view, first)) * (self.kinds[index, None] == kind)
+            for kind, (reader, first) in enumerate(zip(self.readers, self._firsts, strict=True))
+        ]
+        return torch.cat([*parts, nn.functional.one_hot(index, len(self.kinds))], dim=1).float()
+
+    def actions(self, outputs: Tensor, view: Tensor) -> Tensor:
+        by_kind = outputs.unflatten(1, (len(self.readers), self._roster.most_actions))
+        return by_kind[torch.arange(len(view)), self.kinds[self.index(view)]]
+
+    def allowed(self, view: Tensor) -> Tensor:
+        return self._roster.allowed(view)
+
+    def alive(self, view: Tensor) -> Tensor:
+        return view[..., ALIVE] > 0
+
+    def clock(self, view: Tensor) -> Tensor:
+        return view[..., CLOCK]
+
+    def index(self, view: Tensor) -> Tensor:
+        return view[..., INDEX].long()

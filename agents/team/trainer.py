@@ -8,14 +8,19 @@ from pydantic import Field
 
 from ...broker import Message
 from ...envs.combat import WIN
-from ...nets import DQN, PPO, DQNSettings, Learner, PPOSettings
+from ...nets import DQN, PPO, Batch, DQNSettings, Learner, PPOSettings
+from ...nets.losses import reward_unit
+from .. import arena
 from ..agent import Agent
 from ..exploration import Epsilon
+from ..foreign import Foreign
+from ..policy import Policy
 from ..roles import Evaluation
 from ..settings import Section
 from .controller import WEIGHTS
-from .judge import CombatPolicy
+from .judge import team_policy
 from .model import TeamSettings
+from .senses import Mixed
 from .world import SUMMARY
 
 
@@ -36,16 +41,24 @@ class Trainer(Agent):
         evaluation: Evaluation = Evaluation()
 
     settings: Settings
-    judge: CombatPolicy
+    judge: Policy
+    reward_unit: float
 
     def setup(self) -> None:
-        settings, net = self.settings, self.settings.network()
+        settings, senses, unit = self.settings, self.settings.senses(), 1.0
+        if isinstance(settings.env, Foreign) and isinstance(senses, Mixed):
+            views, rewards = arena.survey(
+                arena.open_arena(settings.env, settings.play), settings.env
+            )
+            senses.fit(views)
+            unit = reward_unit(rewards, getattr(settings, settings.training.learner).gamma)
+        net = settings.network(senses)
         self.learner: Learner[Any] = (
             PPO(net, SUMMARY, settings.ppo, self.device)
             if settings.training.learner == "ppo"
             else DQN(net, settings.dqn, self.device)
         )
-        self.fixtures(judge=CombatPolicy(self.learner.policy, settings.env, settings.links))
+        self.fixtures(judge=team_policy(self.learner.policy, settings), reward_unit=unit)
         self.version = self.episodes = self.steps = 0
         self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
 
@@ -56,15 +69,12 @@ class Trainer(Agent):
         if message.sender != "world":
             return
         rollout, evaluation = message.content, self.settings.evaluation
-        fade = max(1 - self.steps / (self.settings.training.hits_fade_over or math.inf), 0)
-        rollout["reward"] = (fade * rollout.pop("hits") + WIN * rollout.pop("won")).astype(
-            np.float32
-        )
+        rollout["reward"] = self._rewards(rollout).astype(np.float32)
         self.learner.learn(rollout, self.rng)
         before = self.steps
         self.version += 1
         self.steps += rollout["terminated"].size
-        self.episodes += int(rollout["terminated"].sum())
+        self.episodes += int(rollout["ended"].sum())
         self._publish_weights()
         if evaluation.is_due(before, self.steps):
             self._evaluate(evaluation.games)
@@ -80,12 +90,18 @@ class Trainer(Agent):
         return "team"
 
     @classmethod
-    def as_policy(cls, agents: list["Trainer"], nets: list[Any]) -> CombatPolicy:
+    def as_policy(cls, agents: list["Trainer"], nets: list[Any]) -> Policy:
         return agents[0].judge
+
+    def _rewards(self, rollout: Batch) -> np.ndarray:
+        if "reward" in rollout:
+            return rollout["reward"] / self.reward_unit
+        fade = max(1 - self.steps / (self.settings.training.hits_fade_over or math.inf), 0)
+        return fade * rollout.pop("hits") + WIN * rollout.pop("won")
 
     def _publish_weights(self) -> None:
         is_greedy = isinstance(self.learner, DQN)
-        epsilon = self.settings.epsilon.after(self.episodes) if is_greedy else None
+        epsilon = self.settings.epsilon.after(self.episodes, self.steps) if is_greedy else None
         weights = self.learner.net.state_dict()
         self.publish(WEIGHTS, {"version": self.version, "weights": weights, "epsilon": epsilon})
 

@@ -1,13 +1,17 @@
 """The process that holds the fights."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import PositiveInt
 
 from ...broker.mistakes import BadInput
 from ...envs.combat import CombatGames, Rules
+from ...envs.matches import Matches
+from ..arena import open_arena
+from ..foreign import Foreign, unless_named
 from ..links import LinkSettings
+from ..loading import trying
 from ..roles import Host, Play
 from ..settings import Section
 
@@ -19,6 +23,16 @@ class Rollouts(Play):
     """How many steps the trainer gets at a time."""
 
 
+class WorldSettings(Section):
+    env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+    play: Rollouts = Rollouts()
+    links: LinkSettings = LinkSettings()
+
+    @property
+    def members(self) -> int:
+        return (self.play.members or 1) if isinstance(self.env, Foreign) else self.env.team
+
+
 class World(Host):
     """Gives each controller its own view, steps on their actions, and tells the trainer all.
 
@@ -26,24 +40,24 @@ class World(Host):
     does not matter which of them is faster.
     """
 
-    class Settings(Section):
-        env: Rules = Rules()
-        play: Rollouts = Rollouts()
-        links: LinkSettings = LinkSettings()
-
-    settings: Settings
+    Settings = WorldSettings
+    settings: WorldSettings
 
     def setup(self) -> None:
         super().setup()
-        rules, games = self.settings.env, self.settings.play.games
-        if self.peers("controller-*") != rules.names:
+        env, play, members = self.settings.env, self.settings.play, self.settings.members
+        self.players = self.peers("controller-*")
+        if len(self.players) != members:
             raise BadInput("set the number of controllers with --set env.team=N")
-        self.players = rules.names
-        self.games = CombatGames(rules, games, self.rng)
+        if isinstance(env, Foreign):
+            with trying(f"play {env.id}"):
+                self.games = open_arena(env, play).matches(play.games, self.rng)
+        else:
+            self.games = CombatGames(env, play.games, self.rng)
         self.views = self.games.observe()
         # Frames before the first step, for a delay to reach back to. Nobody is alive in them.
-        self.memory = int(self.settings.links.table("delay", rules.team).max())
-        nothing = np.zeros((games, rules.team, self.views.shape[2] + rules.team), self.views.dtype)
+        self.memory = int(self.settings.links.table("delay", members).max())
+        nothing = np.zeros((play.games, members, self.views.shape[2] + members), self.views.dtype)
         self.frames = [nothing] * self.memory
         self.moves: list[dict[str, np.ndarray]] = []
 
@@ -70,9 +84,10 @@ class World(Host):
         }
         move["summary"] = summarise(self.games)
         step = self.games.step(move["action"].T)
-        outcome = {"hits": step.hits.astype(np.float32), "won": step.won, "terminated": step.ended}
-        self.moves.append(move | outcome)
-        self.games.reset(step.ended)
+        if isinstance(self.games, CombatGames):
+            move |= {"hits": step.hits.astype(np.float32), "terminated": step.ended}
+            self.games.reset(step.ended)
+        self.moves.append(step._asdict() | move)
         self.views = self.games.observe()
         self.count(step.ended)
         self._ask()
@@ -83,8 +98,10 @@ class World(Host):
         self.ask([{"view": view, "version": version} for view in self.views])
 
 
-def summarise(games: CombatGames) -> np.ndarray:
+def summarise(games: CombatGames | Matches) -> np.ndarray:
     """The whole game in a few numbers, [B, SUMMARY], for the critic. No controller sees it."""
+    if isinstance(games, Matches):
+        return np.zeros((len(games), SUMMARY), np.float32)
     rules, us, them = games.rules, games.learners, games.enemies
     both = games.alive & games.alive[:, None]
     numbers = [games.clock / rules.horizon]

@@ -1,8 +1,9 @@
-"""`up` and `resume`."""
+"""`up`, `resume` and `join`."""
 
-import contextlib
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,9 @@ from ..text import printable
 from . import delay_option, json_option, loss_option, print_json
 
 _COUNT = click.IntRange(min=1)
+_device_option = click.option(
+    "--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."
+)
 
 
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -24,7 +28,15 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="S",
             help="Budget of time.",
         ),
-        click.option("--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."),
+        _device_option,
+        click.option(
+            "--on",
+            type=click.Choice(["local", "inline", "slurm"], case_sensitive=False),
+            help="As processes, all in this one, or as a Slurm job.  [default: local]",
+        ),
+        click.option("--listen", metavar="HOST:PORT", help="Where other machines may join."),
+        click.option("--advertise", metavar="HOST[:PORT]", help="How they reach that."),
+        click.option("--remote", multiple=True, metavar="GLOB", help="The agents that they run."),
         click.option("--detach", is_flag=True, help="Return once every agent is ready."),
         json_option,
     ]
@@ -53,6 +65,9 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
 )
 @click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]")
+@click.option("--env", metavar="ID", help="Your own task: Gymnasium for pairs, else PettingZoo.")
+@click.option("--fall", metavar="RULE", help="pairs: terminated, 'reward<=X' or FILE.py:FUNCTION.")
+@click.option("--net", metavar="FILE.py:CLASS", help="Your own network.")
 @loss_option
 @delay_option
 @click.option("--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss.")
@@ -85,36 +100,55 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
 def resume(detach: bool, as_json: bool, **options: Any) -> None:
     """Go on from a run's last checkpoint.
 
-    A budget is the new total. Source files that have changed are read again.
+    A budget is the new total. Source files that have changed are read again. With --on local,
+    agents that ran on other machines run on this one.
     """
     _launch("resume", options, detach, as_json)
 
 
+@click.command()
+@click.argument("invite", type=Path)
+@click.option("--agents", multiple=True, metavar="GLOB", help="Which.  [default: a share of all]")
+@click.option("--address", metavar="HOST[:PORT]", help="Dial this instead, such as a tunnel.")
+@_device_option
+def join(invite: Path, agents: tuple[str, ...], address: str | None, device: str | None) -> None:
+    """Lend this machine to a run, until the run ends.
+
+    INVITE is a copy of the file `invite` in the run's folder. The run sends its own code here, so
+    take an invitation only from someone you trust.
+    """
+    from ..invite import read_invitation, redirected
+    from ..join import Lender
+    from ..topology import check_device
+
+    invitation = redirected(read_invitation(invite), address)
+    lender = Lender(invitation, agents, device and check_device(device), _say)
+    _say(f"Joining {invitation.address}. This machine will run the code that it is sent.")
+    lender.serve()
+    _say("The run has ended.")
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line))
+
+
 def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> None:
-    if detach:
+    in_job = "SLURM_JOB_ID" in os.environ
+    if detach and (in_job or options["on"] != "slurm"):
         _detach(call, options, as_json)
         return
-    from rich.console import Console
 
-    from ..plan import Plan
-    from ..progress import Progress
-    from ..supervisor import Supervisor
+    from .. import foreground
+    from ..submit import make_plan
 
-    plan = getattr(Plan, call)(**options)
-    progress = Progress(plan, Console(stderr=as_json))
-    supervisor = Supervisor(plan, progress.begin, progress.tick)
-    try:
-        summary = supervisor.run()
-    finally:
-        progress.end()
-    error = summary.get("error")
-    with contextlib.suppress(OSError):  # The terminal may be gone.
-        if error:
-            click.echo(f"Error: {printable(error)}", err=True)
-        progress.summarise(summary)
-        if as_json:
-            print_json(summary)
-    sys.exit(1 if error else 130 if supervisor.interrupted else 0)
+    plan = make_plan(call, options)
+    if plan.topology.run.on == "slurm" and not in_job:
+        summary, code = foreground.queue(plan, as_json, wait=not detach)
+    else:
+        summary, code = foreground.attend(plan, as_json)
+    if as_json:
+        print_json(summary)
+    sys.exit(code)
 
 
 def _detach(call: str, options: dict[str, Any], as_json: bool) -> None:

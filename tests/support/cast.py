@@ -268,3 +268,24 @@ class Noticer(Keeper):
         if hasattr(self, "started"):
             Path("asked-to-save").touch()
         return super().state_dict()
+
+
+class Forger(Agent):
+    def on_start(self):
+        self.name = "keeper"
+        self.inform("keeper", "forged")
+
+
+class Tally(Agent):
+    def on_start(self):
+        self.ticks = 0
+        self.after(0)
+
+    def on_timer(self, content):
+        self.ticks += 1
+        self.log(ticks=self.ticks, pid=os.getpid())
+        self.after(0.1)
+
+    def on_request(self, message):
+        self.on_timer(None)
+        self.reply(message, self.ticks)

@@ -29,10 +29,10 @@ def report(*arguments, code=0):
     return json.loads(agentctl(*arguments, "--json", code=code).stdout)
 
 
-def start(*arguments):
+def start(*arguments, **options):
     """A command in the background."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes)
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **options)
 
 
 def fleet(run=None, **entries):
@@ -79,7 +79,7 @@ def outcome(run="run"):
     done = summary(run)
     assert done["status"] == "finished"
     agents = {
-        name: {k: v for k, v in agent.items() if k not in ("pid", "restarts", "class")}
+        name: {k: v for k, v in agent.items() if k not in ("pid", "host", "restarts", "class")}
         for name, agent in done["agents"].items()
     }
     return {"agents": agents, "messages": done["messages"], "metrics": metrics(run)}

@@ -1,0 +1,62 @@
+"""Users' own environments: the `[env]` table that names one, and the making of it."""
+
+import copy
+import pkgutil
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from ..broker.mistakes import BadInput
+from .loading import find, import_source, trying
+from .settings import Section, parse
+
+
+class Foreign(Section):
+    """Every key but `id` is a keyword argument of the environment."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+
+    def single(self, **more: Any) -> Any:
+        """A Gymnasium environment, from an id, `module:id` or `module:factory`."""
+        import gymnasium
+
+        source, _, name = self.id.rpartition(":")
+        if source and (import_source(source) and name.isidentifier()):
+            is_id = name in gymnasium.registry
+            env = self._call(gymnasium.make if is_id else find(self.id), [name] * is_id, more)
+        else:
+            env = self._call(gymnasium.make, [name], more | {"disable_env_checker": True})
+        if hasattr(env, "possible_agents"):
+            raise BadInput(f"{self.id} has several agents: use `up central` or `up team`")
+        if not hasattr(env, "action_space"):
+            raise BadInput(f"{self.id} gave a {type(env).__name__}, not a Gymnasium environment")
+        return env
+
+    def parallel(self, **more: Any) -> Any:
+        """A PettingZoo environment, from a module with `parallel_env`, or `module:factory`."""
+        with trying(f"import {self.id}"):
+            found = find(self.id) if ":" in self.id else pkgutil.resolve_name(self.id)
+        if not callable(factory := getattr(found, "parallel_env", found)):
+            raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
+        env = self._call(factory, [], more)
+        if not hasattr(env, "possible_agents") or hasattr(env, "agent_iter"):
+            kind = type(env).__name__
+            raise BadInput(f"{self.id} gave a {kind}, not a PettingZoo parallel environment")
+        return env
+
+    def _call(self, factory: Any, names: list[str], more: dict[str, Any]) -> Any:
+        with trying(f"make {self.id}"):
+            return factory(*names, **copy.deepcopy(self.model_extra or {}) | more)
+
+
+def unless_named(rules: type[BaseModel]) -> BeforeValidator:
+    """For a field `Foreign | rules`: a table with no id holds the built-in game's rules."""
+
+    def choose(table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        return parse(Foreign if "id" in table else rules, table, "env.")
+
+    return BeforeValidator(choose)

@@ -1,0 +1,124 @@
+"""The two ends of a link between machines: TCP, encrypted with CURVE, for invited keys only."""
+
+import sys
+from typing import Any, NamedTuple, Self
+
+import zmq
+
+from .link import Door, Link, Socket
+
+MAX_FRAME = 1 << 30
+_HANDSHAKE_MILLIS = 15_000
+
+
+class Keys(NamedTuple):
+    """A run's own pair, and the one pair that it lets in. All are Z85 text."""
+
+    run_public: str
+    run_secret: str
+    guest_public: str
+    guest_secret: str
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(*(key.decode() for _ in range(2) for key in zmq.curve_keypair()))
+
+
+class Invitation(NamedTuple):
+    """All that a machine needs to reach a run."""
+
+    address: str
+    run_key: str
+    public_key: str
+    secret_key: str
+    wait_seconds: float
+    """How long either end bears silence."""
+
+
+class Gate(Door):
+    def __init__(self, address: str, keys: Keys) -> None:
+        self._invited = keys.guest_public.encode()
+        super().__init__(
+            f"tcp://{address}",
+            curve_server=1,
+            curve_secretkey=keys.run_secret.encode(),
+            maxmsgsize=MAX_FRAME,
+            **_tcp_options(address),
+        )
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """The authenticator's question: may the holder of `key` come in?"""
+        return key == self._invited
+
+    def close(self, linger: float = 0.0) -> None:
+        if not self.raw.closed:
+            self.raw.close(linger=int(linger * 1000))
+            self._authenticator.stop()
+        super().close(linger)
+
+    def _open(self, endpoint: str) -> None:
+        from zmq.auth.thread import ThreadAuthenticator  # It brings asyncio.
+
+        # It must be there before the bind: with none, libzmq lets in every key.
+        self._authenticator = ThreadAuthenticator(self._context)
+        self._authenticator.start()
+        self._authenticator.configure_curve_callback("*", self)
+        super()._open(endpoint)
+
+
+class Line(Link):
+    """One connection to a gate. It never redials, as frames may have been lost in the break."""
+
+    events: Socket
+    """It can be read when `trouble` has news."""
+
+    def __init__(self, invitation: Invitation, address: bytes) -> None:
+        self.answered = False
+        super().__init__(
+            f"tcp://{invitation.address}",
+            address,
+            curve_serverkey=invitation.run_key.encode(),
+            curve_publickey=invitation.public_key.encode(),
+            curve_secretkey=invitation.secret_key.encode(),
+            reconnect_ivl=-1,
+            connect_timeout=_HANDSHAKE_MILLIS,
+            heartbeat_ivl=1000,
+            heartbeat_timeout=int(invitation.wait_seconds * 1000),
+            **_tcp_options(invitation.address),
+        )
+
+    def trouble(self, timeout: float | None) -> str | None:
+        """Why the connection is over, if it is."""
+        while (event := self.events.first_part(timeout)) is not None:
+            self.events.raw.recv()  # The endpoint.
+            number = int.from_bytes(event[:2], sys.byteorder)
+            if number == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self.answered = True
+            elif number in _TROUBLES:
+                return "the connection broke" if self.answered else _TROUBLES[number]
+        return None
+
+    def close(self, linger: float = 0.0) -> None:
+        if not self.raw.closed:
+            self.raw.monitor(None)  # libzmq would wait for ever to tell a closed `events`.
+        super().close(linger)
+
+    def _open(self, endpoint: str) -> None:
+        self.raw.monitor("inproc://events")
+        self.events = Socket(zmq.PAIR, beside=self)
+        self.events.raw.connect("inproc://events")
+        super()._open(endpoint)
+
+
+_HUNG_UP = "it hung up: another run listens there, or a tunnel that leads to none"
+_TROUBLES: dict[int, str] = {
+    zmq.EVENT_CLOSED: "nothing answers there",
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not accept this invitation's key",
+    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: _HUNG_UP,
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: _HUNG_UP,
+    zmq.EVENT_DISCONNECTED: _HUNG_UP,
+}
+
+
+def _tcp_options(address: str) -> dict[str, Any]:
+    return {"ipv6": address.startswith("["), "handshake_ivl": _HANDSHAKE_MILLIS}

@@ -1,0 +1,152 @@
+"""`--on inline`: the broker and every agent take turns in the launcher's own thread.
+
+They keep their sockets, so clients, swaps and checkpoints work as they do with processes.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..agents import Agent, device
+from ..agents import process as agent_process
+from ..agents.generators import global_state, set_global_state
+from ..broker.link import Link, Socket, wait_for_any
+from ..broker.server import Server
+from ..broker.wire import BROKER
+from .processes import Process, Processes
+
+
+@dataclass(eq=False)
+class Turn(Process):
+    """What stands in for a process."""
+
+    due: float = 0.0
+    """When its next turn is, if no frame comes."""
+    cpu_seconds: float = 0.0
+
+    def take(self) -> None:
+        began = time.thread_time()
+        patience = self.step()
+        self.due = float("inf") if patience is None else time.monotonic() + patience
+        self.cpu_seconds += time.thread_time() - began
+
+    def usage(self) -> tuple[float, int]:
+        return self.cpu_seconds, super().usage()[1]
+
+    def signal(self, how: signal.Signals) -> None:
+        if self.exit_code is None:
+            self.exit_code = -how
+            self.close()
+
+    @property
+    def socket(self) -> Socket:
+        raise NotImplementedError
+
+    def step(self) -> float | None:
+        """Does a little work. Returns how long it can then wait, if no frame comes."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+class BrokerTurn(Turn):
+    def __init__(self, job: dict[str, Any]) -> None:
+        super().__init__(BROKER, job["address"], "inline", pid=os.getpid())
+        self._server = Server(job)
+
+    @property
+    def socket(self) -> Socket:
+        return self._server.door
+
+    def step(self) -> float | None:
+        self._server.step(0)
+        return self._server.patience()
+
+    def close(self) -> None:
+        self._server.close()
+
+
+class AgentTurn(Turn):
+    """Each has the global generators to itself during its turn."""
+
+    def __init__(self, name: str, job: dict[str, Any]) -> None:
+        super().__init__(name, job["address"], "inline", pid=os.getpid())
+        self._job, self._link = job, Link(job["requests"], job["address"])
+        self._process: agent_process.Process | None = None
+        self._generators: dict[str, Any] = {}
+        self._failed = False
+
+    @property
+    def socket(self) -> Socket:
+        return self._link
+
+    @property
+    def agent(self) -> Agent | None:
+        return self._process.runner.agent if self._process else None
+
+    def step(self) -> float | None:
+        if self._failed:
+            self._link.receive(0)
+            return None
+        try:
+            if self._process:
+                place = self._process.runner.agent.device
+                set_global_state(self._generators, place)
+                device.prepare(place, self._job["spec"]["threads"])
+                self._process.step(0)
+            else:
+                self._process = agent_process.Process(self._link, self._job)
+            self._generators = global_state(self._process.runner.agent.device)
+            return self._process.post()
+        except (Exception, SystemExit) as error:
+            self._failed = True
+            agent_process.report_failure(self._link, self._process, error)
+            return None
+
+
+class InlineProcesses(Processes):
+    def __init__(self, sockets: Path, log: Path) -> None:
+        super().__init__(sockets, log)
+        self._turns: list[Turn] = []
+        self._callers_generators = global_state("cpu")
+        self._cpu_before = time.process_time()
+
+    def agent(self, name: str) -> Agent | None:
+        found = (t.agent for t in self._turns if isinstance(t, AgentTurn) and t.name == name)
+        return next(found, None)
+
+    def warm_up(self, kind: str) -> None:
+        import torch  # noqa: F401  It must be there before its generator is seeded.
+
+    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
+        self._turns.append(turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job))
+        return turn
+
+    def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
+        """This is where the turns are taken."""
+        deadline = time.monotonic() + timeout
+        turns = self._turns = [turn for turn in self._turns if turn.exit_code is None]
+        while True:
+            due = min([deadline, *(turn.due for turn in turns)])
+            ready = wait_for_any([*sockets, *(t.socket for t in turns)], due - time.monotonic())
+            for turn in turns:
+                if turn.socket in ready or turn.due <= time.monotonic():
+                    turn.take()
+            if any(socket in ready for socket in sockets) or time.monotonic() >= deadline:
+                return
+
+    def end_all(self, patience: float) -> None:
+        for turn in self._turns:
+            turn.kill()
+
+    def close(self) -> None:
+        self.end_all(0)
+        set_global_state(self._callers_generators, "cpu")
+
+    def cpu_seconds(self) -> float:
+        return time.process_time() - self._cpu_before

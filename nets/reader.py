@@ -1,0 +1,118 @@
+"""From rows made by Gymnasium's `flatten` to a network's features, whatever their space."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+Space = spaces.Space[Any]
+_LEAST_SIDE = 16  # A smaller picture is read as a vector.
+
+
+class Reader(nn.Module):
+    """Pictures pass through convolutions. Numbers are standardised, and one-hot codes are kept."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, space: Space) -> None:
+        super().__init__()
+        self._leaves = list(_leaves(space))
+        self._widths = [spaces.flatdim(leaf) for leaf in self._leaves]
+        self.parts = nn.ModuleList(map(_part, self._leaves))
+        self.register_buffer("mean", torch.zeros(sum(self._widths)))
+        self.register_buffer("scale", torch.ones(sum(self._widths)))
+        self.features: int = self(self.mean[None]).shape[1]
+
+    def fit(self, sample: np.ndarray) -> None:
+        columns = (torch.from_numpy(sample).float(), self.mean, self.scale)
+        pieces = zip(self._leaves, *(x.split(self._widths, -1) for x in columns), strict=True)
+        for leaf, values, mean, scale in pieces:
+            if isinstance(leaf, spaces.Box) and len(values):
+                mean.copy_(values.nan_to_num_(0, 0, 0).mean(0))
+                spread = (values - mean).square().mean(0).sqrt()
+                overall = float(spread.square().mean().sqrt()) or 1.0
+                # A number that random play hardly moves may move a lot in good play.
+                alike = leaf.dtype == np.uint8 or len(leaf.shape) > 1
+                scale.copy_(1 / spread.where((spread > 1e-6) & (not alike), overall))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        x = (rows - self.mean) * self.scale
+        if len(self._widths) == 1:
+            return next(iter(self.parts))(x)
+        pieces = zip(self.parts, x.split(self._widths, dim=1), strict=True)
+        return torch.cat([part(piece) for part, piece in pieces], dim=1)
+
+
+class Squash(nn.Module):
+    """Leaves small numbers as they are, and keeps those far beyond the sample within bounds."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.clamp(-1e6, 1e6).asinh()
+
+
+class Picture(nn.Module):
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self._shape = shape if len(shape) == 3 else (1, *shape)
+        self._channels_last = self._shape[2] < self._shape[0]
+        side, layers = max(shape), []
+        channels = self._shape[2 if self._channels_last else 0]
+        if side > 128:
+            layers.append(nn.AvgPool2d(stride := -(-side // 128), ceil_mode=True))
+            side //= stride
+        for width in (16, 32, 32, 32):
+            if side > 6:
+                stride = 4 if side >= 64 else 2
+                layers += [nn.Conv2d(channels, width, 2 * stride, stride, stride - 1), nn.ReLU()]
+                side, channels = side // stride, width
+        self.layers = nn.Sequential(*layers, nn.Flatten())
+
+    def forward(self, rows: Tensor) -> Tensor:
+        image = rows.unflatten(1, self._shape)
+        return self.layers(image.permute(0, 3, 1, 2) if self._channels_last else image)
+
+
+def take_rows(net: nn.Module, space: Space) -> nn.Module:
+    """Lets a network for batches of `space` take rows. Its `state_dict` stays as it is."""
+    net.register_forward_pre_hook(partial(_unflatten_input, space))
+    return net
+
+
+def unflatten(space: Space, rows: Tensor) -> Any:
+    """Boxes as float32, discrete values as int64, and the space's own dicts and tuples of them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.values()) if isinstance(space, spaces.Dict) else list(space)
+        pieces = map(unflatten, parts, rows.split(list(map(spaces.flatdim, parts)), dim=1))
+        is_dict = isinstance(space, spaces.Dict)
+        return dict(zip(space, pieces, strict=True)) if is_dict else tuple(pieces)
+    if isinstance(space, spaces.Discrete):
+        return rows.argmax(dim=1) + int(space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        codes = rows.split(space.nvec.ravel().tolist(), dim=1)
+        values = torch.stack([code.argmax(dim=1) for code in codes], dim=1)
+        return values.view(-1, *space.shape) + torch.as_tensor(space.start, device=rows.device)
+    return rows.reshape(len(rows), *(space.shape or ())).float()
+
+
+def _unflatten_input(space: Space, net: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (unflatten(space, inputs[0]),)
+
+
+def _leaves(space: Space) -> Iterator[Space]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            yield from _leaves(part)
+    else:
+        yield space
+
+
+def _part(leaf: Space) -> nn.Module:
+    if not isinstance(leaf, spaces.Box):
+        return nn.Identity()
+    is_picture = len(leaf.shape) in (2, 3) and sorted(leaf.shape)[-2] >= _LEAST_SIDE
+    return Picture(leaf.shape) if is_picture else Squash()

@@ -1,7 +1,6 @@
 """Users' own environments: the `[env]` table that names one, and the making of it."""
 
 import copy
-import pkgutil
 from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -36,8 +35,7 @@ class Foreign(Section):
 
     def parallel(self, **more: Any) -> Any:
         """A PettingZoo environment, from a module with `parallel_env`, or `module:factory`."""
-        with trying(f"import {self.id}"):
-            found = find(self.id) if ":" in self.id else pkgutil.resolve_name(self.id)
+        found = find(self.id) if ":" in self.id else import_source(self.id)
         if not callable(factory := getattr(found, "parallel_env", found)):
             raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
         env = self._call(factory, [], more)

@@ -33,6 +33,10 @@ class Policy:
         """The `score` over fresh `games`, with no exploration."""
         raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
 
+    def optimum(self) -> float | None:
+        """The best `score` that any policy can expect, where that is known."""
+        return None
+
     def over(self, **links: Any) -> "Policy":
         """The same policy over links with another `loss` or `delay`."""
         raise BadInput("this policy does not talk while it plays, so it has no links to change")

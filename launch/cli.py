@@ -6,7 +6,7 @@ import click
 
 from ..broker.client import Undelivered
 from ..broker.mistakes import BadInput
-from .commands import operate, results, start
+from .commands import operate, results, start, study
 from .live import RunFailed
 from .text import printable
 
@@ -39,6 +39,8 @@ class Commands(click.Group):
         operate.down,
         results.evaluate,
         results.watch,
+        study.sweep,
+        study.report,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

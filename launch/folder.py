@@ -60,6 +60,8 @@ class RunFolder:
         self.sockets = self.path / "sockets.json"
         self.invite = self.path / "invite"
         self.keys = self.path / "keys.json"
+        self.tensorboard = self.path / "tensorboard"
+        self.evaluations = self.path / "evaluations.json"
         self.slurm = self.path / "slurm"
         self.checkpoints = self.path / "checkpoints"
         self.code = self.path / "code"

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from ..broker.mistakes import BadInput
-from . import checkpoints, submit
+from . import submit
 from .folder import read_json
 from .plan import Plan
 from .progress import Progress
@@ -32,8 +32,6 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
     progress, states = Progress(plan, console), []
     try:
         plan.check()
-        plan.write_config()
-        checkpoints.save(plan.cut, folder.checkpoints, 0)
         job = submit.submit(_attend_in_job, [folder.path], folder.slurm, plan.topology.slurm)
     except BadInput:
         if plan.source:

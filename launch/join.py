@@ -71,7 +71,7 @@ class Lender:
             time.sleep(0.05 if was_in else 0.5)
 
     def _attend(self, give_up: float) -> str | None:
-        """Serves one connection. Returns what ended it, if that is known, or None if the run did."""
+        """Serves one connection. Returns what broke it, if known, or None if the run has ended."""
         line = self._line
         line.send("hello", self._hello)
         while True:

@@ -9,15 +9,17 @@ from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.wire import pack
+from .board import Board
 from .folder import RunFolder, read_json, replacing, write_json
 from .metrics import Metrics
+from .topology import Supervision
 from .traffic import Traffic
 
 
 class Ledger:
     """Metrics and traffic go back with the fleet. Events and time do not: they did happen."""
 
-    def __init__(self, folder: RunFolder, record: bool, state: dict[str, Any]) -> None:
+    def __init__(self, folder: RunFolder, settings: Supervision, state: dict[str, Any]) -> None:
         self.traffic = Traffic()
         self.changed = True
         self._folder = folder
@@ -26,7 +28,8 @@ class Ledger:
         self.earlier_cpu: float = earlier.get("cpu_seconds", 0.0)
         self._began = time.monotonic() - earlier.get("wall_seconds", 0.0)
         self._files = {"metrics": folder.metrics.open("ab")}
-        if record:
+        self._wants_board, self._board = settings.tensorboard, None
+        if settings.record:
             self._files["recording"] = folder.recording.open("ab")
         self._recall(state)
 
@@ -59,6 +62,8 @@ class Ledger:
                 continue
             row = json.loads(body[0])
             self.metrics.add(spec.name, row)
+            if self._board:
+                self._board.add(spec.name, row)
             stamp = {"agent": spec.name, "wall_seconds": self.wall_seconds}
             self._files["metrics"].write(json.dumps(stamp | row | stamp).encode() + b"\n")
 
@@ -74,8 +79,12 @@ class Ledger:
             file.flush()
             if durable:
                 os.fsync(file.fileno())
+        if self._board:
+            self._board.writer.flush()
 
     def close(self) -> None:
+        if self._board:
+            self._board.writer.close()
         for file in self._files.values():
             with suppress(OSError):
                 file.close()
@@ -94,6 +103,9 @@ class Ledger:
             file.truncate(min(state.get("sizes", {}).get(name, 0), file.seek(0, os.SEEK_END)))
             file.seek(0, os.SEEK_END)
         self._recall(state)
+        if self._board:
+            self._board.writer.close()
+        self._board = Board(self._folder) if self._wants_board else None
 
     def _recall(self, state: dict[str, Any]) -> None:
         self.metrics = Metrics()

@@ -28,7 +28,7 @@ SYSTEMS = {
 _PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
 ALIASES = {"central": "resource", "team": "combat"}
 PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
-_COMMON = {"seed": "seed", "record": "run.record", **PLACES}
+_COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
 _BUDGETS = ("episodes", "steps", "seconds")
 
 Assignments = Iterable[str] | Mapping[str, Any]
@@ -50,7 +50,7 @@ def build_topology(
     keys = _COMMON | SYSTEMS.get(str(tables.get("system")), ("", {}))[1]
     for name, value in options.items():
         if name not in keys:
-            raise BadInput(f"--{name} is not an option of {source}")
+            raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
         assign(tables, keys[name], value)
     cases = tables.pop("when", {}) if ALIASES.get(str(source), source) in SYSTEMS else {}
     for key, value in given.items():
@@ -81,6 +81,14 @@ def given_options(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def read_value(text: str) -> Any:
+    """As TOML, or else as text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+
+
 def on_device(topology: Topology, device: str) -> Topology:
     tables = topology.tables()
     learners = [entry for entry in tables["agents"].values() if "device" in entry]
@@ -103,7 +111,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_assignments(assignments: Assignments) -> dict[str, Any]:
-    """Each `key=value`. A value is read as TOML, or else taken as text."""
+    """Each `key=value`."""
     if isinstance(assignments, Mapping):
         return dict(assignments)  # pyright: ignore[reportReturnType]
     values = {}
@@ -111,10 +119,7 @@ def read_assignments(assignments: Assignments) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or not all(key.split(".")):
             raise BadInput(f"--set needs key=value, not {assignment!r}")
-        try:
-            values[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key] = text
+        values[key] = read_value(text)
     return values
 
 

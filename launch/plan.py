@@ -68,7 +68,7 @@ class Plan:
         return cls(folder, topology, replace(cut, specs=specs), None, notes)
 
     def check(self) -> None:
-        """Loads each class here, so that a mistake need not wait its turn in a queue."""
+        """Loads each class here, so that a mistake need not wait in a queue, and saves the plan."""
         checked, declared = {}, set()
         for spec in {spec.role: spec for spec in self.cut.specs.values()}.values():
             try:
@@ -79,6 +79,8 @@ class Plan:
             declared |= type(settings).model_fields.keys()
         if not self.cut.states:
             self.complete(checked, declared)
+        self.write_config()
+        checkpoints.save(self.cut, self.folder.checkpoints, 0)
 
     def complete(self, checked: dict[str, dict[str, Any]], declared: set[str]) -> None:
         """Adds the defaults, which only the agents' classes know, to the settings."""

@@ -38,6 +38,7 @@ class Allocation:
             raise BadInput("this is not a Slurm job. Submit one with: agentctl up --on slurm")
         self.time_is_short = self.is_unfinished = False
         self._nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+        self.is_only_this_node = self._nodes == 1 and "SLURMD_NODENAME" in os.environ
         self._log = plan.folder.slurm / "srun.log"
         self._srun: subprocess.Popen[bytes] | None = None
         machines = plan.topology.machines.model_copy(update={"count": self._nodes})

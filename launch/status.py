@@ -1,7 +1,11 @@
 """How a run stands: the summary on disk, and the fuller answer that a live launcher gives."""
 
 import os
+import platform
+import sys
 import time
+from contextlib import suppress
+from importlib import metadata
 from typing import Any
 
 from .fleet import Fleet, Member
@@ -39,7 +43,15 @@ def summarise(
         "recoveries": recoveries,
         "events": ledger.events,
         "agents": agents,
-    }
+    } | ({} if status == "running" else {"links": ledger.traffic.links(), "versions": _versions()})
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "system": f"{sys.platform} {platform.machine()}"}
+    for package in ("agentctl", "torch", "numpy", "gymnasium", "pettingzoo", "pyzmq"):
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
 
 
 class Gauge:

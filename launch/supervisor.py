@@ -77,7 +77,7 @@ class Supervisor:
         with ExitStack() as stack:
             self._catch_signals(stack)
             private, self._endpoints = stack.enter_context(private_sockets(folder))
-            self._ledger = Ledger(folder, self.plan.topology.run.record, self.plan.cut.ledger)
+            self._ledger = Ledger(folder, self.plan.topology.run, self.plan.cut.ledger)
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
             self._find_machines(stack)
@@ -93,6 +93,8 @@ class Supervisor:
     def _find_machines(self, stack: ExitStack) -> None:
         if self.plan.topology.run.on == "slurm":
             self._allocation = stack.enter_context(slurm.Allocation(self.plan))
+            if self._allocation.is_only_this_node:
+                return
         if self.plan.topology.remote():
             self._machines = Machines(self.plan, self._ledger)
         if self._allocation and self._machines:

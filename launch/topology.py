@@ -82,6 +82,7 @@ class Supervision(Section):
     probation_seconds: float = Field(60.0, ge=0)
     mailbox_bytes: int = Field(16 << 20, ge=1024)
     record: bool = False
+    tensorboard: bool = False
     on: Literal["local", "inline", "slurm"] = "local"
     must_finish: bool = False
     """The agents keep to the budget themselves, so going idle before one finishes is a failure."""

@@ -1,6 +1,7 @@
 """The groups' bare networks as one team, and its score."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...envs.matches import Arena, Matches, Step
 from ...envs.resource import ResourceGames, Rules, collector_names
 from ...envs.resource_scores import score
+from ...envs.resource_solver import optimal_return
 from ...envs.scene import Scene
 from .. import arena
 from ..foreign import Foreign
@@ -36,6 +38,13 @@ class TeamPolicy(Policy):
 
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         return score(self.play, fresh_games(self.rules, games or 10_000, seed))
+
+    def optimum(self) -> float | None:
+        """Only with no observers is there one layout, and so one solution, for every game."""
+        if self.rules.observer_count:
+            return None
+        with suppress(ValueError):  # The game is too large to solve.
+            return optimal_return(self.rules, np.zeros((0, 2), np.int16))
 
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         game, total = ResourceGames(self.rules, 1, np.random.default_rng(seed)), 0.0

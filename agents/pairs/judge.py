@@ -35,6 +35,9 @@ class BorderPolicy(Policy):
         result = {"score": score, "games": int(weights.sum()), "falls": int(weights @ fell)}
         return result if games else result | {"of_optimum": score / self._optimum}
 
+    def optimum(self) -> float:
+        return self._optimum
+
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         games, total = self._games, 0.0
         [image] = games.reset(games.sample_starts(1, np.random.default_rng(seed)))

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,74 +13,89 @@ from ..folder import RunFolder, read_json
 from ..text import printable
 from . import delay_option, json_option, loss_option, print_json
 
+Decorator = Callable[[Any], Any]
 _COUNT = click.IntRange(min=1)
 _device_option = click.option(
     "--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."
 )
 
 
-def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option("--episodes", type=_COUNT, metavar="N", help="Budget for each learner."),
-        click.option("--steps", type=_COUNT, metavar="N", help="Budget for each learner."),
-        click.option(
-            "--seconds",
-            type=click.FloatRange(0, min_open=True),
-            metavar="S",
-            help="Budget of time.",
-        ),
-        _device_option,
-        click.option(
-            "--on",
-            type=click.Choice(["local", "inline", "slurm"], case_sensitive=False),
-            help="As processes, all in this one, or as a Slurm job.  [default: local]",
-        ),
-        click.option("--listen", metavar="HOST:PORT", help="Where other machines may join."),
-        click.option("--advertise", metavar="HOST[:PORT]", help="How they reach that."),
-        click.option("--remote", multiple=True, metavar="GLOB", help="The agents that they run."),
-        click.option("--detach", is_flag=True, help="Return once every agent is ready."),
-        json_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def _all_of(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
+
+
+system_options = _all_of(
+    click.option("--pairs", type=_COUNT, metavar="N", help="pairs: how many.  [default: 3]"),
+    click.option(
+        "--share",
+        type=click.Choice(["none", "self", "peers", "falls", "all"], case_sensitive=False),
+        help="pairs: whose falls an explorer knows.  [default: falls]",
+    ),
+    click.option(
+        "--experiment",
+        type=click.IntRange(1, 3),
+        metavar="1|2|3",
+        help="resource: which. [default: 1]",
+    ),
+    click.option(
+        "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
+    ),
+    click.option(
+        "--comm",
+        metavar="MODEL",
+        help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
+    ),
+    click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]"),
+    click.option(
+        "--env", metavar="ID", help="Your own task: Gymnasium for pairs, else PettingZoo."
+    ),
+    click.option(
+        "--fall", metavar="RULE", help="pairs: terminated, 'reward<=X' or FILE.py:FUNCTION."
+    ),
+    click.option("--net", metavar="FILE.py:CLASS", help="Your own network."),
+    loss_option,
+    delay_option,
+    click.option(
+        "--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss."
+    ),
+    click.option("--preset", metavar="default|paper", help="The recipe of a built-in system."),
+    click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]"),
+    click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+    click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run."),
+    click.option(
+        "--record", is_flag=True, default=None, help="Keep the traffic, for monitor --replay."
+    ),
+    click.option("--tensorboard", is_flag=True, default=None, help="Write event files too."),
+)
+running_options = _all_of(
+    click.option("--episodes", type=_COUNT, metavar="N", help="Budget for each learner."),
+    click.option("--steps", type=_COUNT, metavar="N", help="Budget for each learner."),
+    click.option(
+        "--seconds",
+        type=click.FloatRange(0, min_open=True),
+        metavar="S",
+        help="Budget of time.",
+    ),
+    _device_option,
+    click.option(
+        "--on",
+        type=click.Choice(["local", "inline", "slurm"], case_sensitive=False),
+        help="As processes, all in this one, or as a Slurm job.  [default: local]",
+    ),
+    click.option("--listen", metavar="HOST:PORT", help="Where other machines may join."),
+    click.option("--advertise", metavar="HOST[:PORT]", help="How they reach that."),
+    click.option("--remote", multiple=True, metavar="GLOB", help="The agents that they run."),
+    json_option,
+)
+_detach_option = click.option("--detach", is_flag=True, help="Return once every agent is ready.")
 
 
 @click.command()
 @click.argument("source", default="pairs", metavar="[SYSTEM|FILE.toml]")
-@click.option("--pairs", type=_COUNT, metavar="N", help="pairs: how many.  [default: 3]")
-@click.option(
-    "--share",
-    type=click.Choice(["none", "self", "peers", "falls", "all"], case_sensitive=False),
-    help="pairs: whose falls an explorer knows.  [default: falls]",
-)
-@click.option(
-    "--experiment", type=click.IntRange(1, 3), metavar="1|2|3", help="resource: which. [default: 1]"
-)
-@click.option(
-    "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
-)
-@click.option(
-    "--comm",
-    metavar="MODEL",
-    help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
-)
-@click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]")
-@click.option("--env", metavar="ID", help="Your own task: Gymnasium for pairs, else PettingZoo.")
-@click.option("--fall", metavar="RULE", help="pairs: terminated, 'reward<=X' or FILE.py:FUNCTION.")
-@click.option("--net", metavar="FILE.py:CLASS", help="Your own network.")
-@loss_option
-@delay_option
-@click.option("--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss.")
-@click.option("--preset", metavar="default|paper", help="The recipe of a built-in system.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
-@click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
-@click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run.")
-@click.option(
-    "--record", is_flag=True, default=None, help="Keep the traffic, for monitor --replay."
-)
+@system_options
 @click.option("--out", metavar="DIR", help="The run folder.  [default: runs/SYSTEM-TIME]")
-@_shared_options
+@running_options
+@_detach_option
 def up(detach: bool, as_json: bool, **options: Any) -> None:
     """Start a built-in system or a topology file.
 
@@ -96,7 +112,8 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("run")
-@_shared_options
+@running_options
+@_detach_option
 def resume(detach: bool, as_json: bool, **options: Any) -> None:
     """Go on from a run's last checkpoint.
 

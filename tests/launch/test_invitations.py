@@ -89,8 +89,8 @@ def test_a_machine_with_another_protocol_or_without_a_class_is_named_on_both_sid
         )
         assert "guest: cannot import rare" in agentctl("join", "run/invite", code=2).stderr
         assert "matches none" in agentctl("join", "run", "--agents", "keeper", code=2).stderr
-        for cause in ("speaks protocol 99", "guest: cannot import rare"):
-            assert cause in str(events("machine"))
+        told = agentctl("logs", "launcher").stdout
+        assert "speaks protocol 99" in told and "guest: cannot import rare" in told
         with start("join", "run/invite", env=os.environ | {"PYTHONPATH": "lib"}):
             assert run.request("guest", None).performative == "not-understood"
             agentctl("down")

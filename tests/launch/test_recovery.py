@@ -86,6 +86,13 @@ def test_a_swap_for_the_same_class_changes_nothing(system):
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
+def test_running_inline_changes_nothing(system):
+    with up(system, out="run", on="inline", **SYSTEMS[system][0]) as run:
+        run.wait()
+    assert outcome() == undisturbed(system)
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_resuming_to_twice_the_budget_changes_nothing(system):
     options = SYSTEMS[system][0]
     with up(system, out="run", **options | {"episodes": options["episodes"] // 2}) as run:

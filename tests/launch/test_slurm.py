@@ -106,6 +106,16 @@ def test_a_requeued_job_goes_on_and_scancel_saves_and_leaves_nothing(cluster, wa
     assert len({row["pid"] for row in metrics()["b"]}) == 2
 
 
+@needs_slurm
+def test_a_sweep_runs_as_a_job_array(cluster):
+    arguments = ["sweep", fleet(climber="Climber"), "--seeds", 3, "--steps", 5, "--json"]
+    queued = json.loads(cluster(*COMMAND, *arguments, "--on", "slurm", "--out", "queued"))
+    assert (
+        queued["settings"] == json.loads(agentctl(*arguments, "--out", "here").stdout)["settings"]
+    )
+    assert len(list(Path("queued/slurm").glob("1_[012]_0_log.out"))) == 3
+
+
 def test_without_slurm_the_run_is_refused():
     arguments = ["up", fleet(a="Keeper"), "--on", "slurm"]
     assert "sbatch" in agentctl(*arguments, code=2, env=os.environ | {"PATH": ""}).stderr

@@ -289,3 +289,31 @@ class Tally(Agent):
     def on_request(self, message):
         self.on_timer(None)
         self.reply(message, self.ticks)
+
+
+class Sleuth(Agent):
+    def on_start(self):
+        clue = 21
+        breakpoint()
+        self.log(clue=clue)
+        self.finish()
+
+
+class Climber(Agent):
+    """Logs a score that rises with its steps."""
+
+    class Settings(BaseModel):
+        slope: int = 1
+        note: str = ""
+
+    def on_start(self):
+        self.steps = 0
+        self.after(0)
+
+    def on_timer(self, content):
+        if self.settings.note == "fail":
+            raise RuntimeError("as asked")
+        self.steps += 1
+        score = self.settings.slope * self.steps + self.rng.random()
+        self.log(steps=self.steps, score=score, note=self.settings.note)
+        self.finish() if self.budget.is_spent(steps=self.steps) else self.after(0.01)

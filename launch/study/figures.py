@@ -1,0 +1,143 @@
+"""A study's figures. Bands and bars are bootstrap intervals over the seeds."""
+
+import itertools
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from ..text import one_line
+from .results import Part, estimate, on_one_grid
+from .tables import over_links
+
+# Okabe and Ito's palette, without its yellow. Lines differ in their dashes and markers too.
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+_DASHES, _MARKERS = ["-", "--", "-.", ":"], "osD^v"
+_STYLE: Any = {
+    "text.parse_math": False,  # A user's dollar sign is only that.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "svg.hashsalt": "agentctl",
+    "savefig.dpi": 130,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def draw(part: Part, optimum: float | None) -> Iterator[tuple[str, Figure]]:
+    """Each figure that the part has data for, with its name."""
+    if any(result.curve.size for cell in part.cells for result in cell.counted):
+        yield "curves", _curves(part, optimum)
+    if keys := [k for k in part.columns if k not in ("steps", "episodes")][:4]:
+        yield "final", _finals(part, keys)
+    scored = [links for cell in part.cells for links, _ in over_links(cell)]
+    for axis in ("loss", "delay"):
+        if len({links[axis] for links in scored if axis in links}) > 1:
+            yield axis, _against(part, axis, min(scored, key=lambda links: [*links.values()]))
+
+
+def _curves(part: Part, optimum: float | None) -> Figure:
+    figure, axes = _one_plot()
+    for cell, look in zip(part.cells, _looks(), strict=False):
+        if curves := [result.curve for result in cell.counted if result.curve.size]:
+            steps, scores = on_one_grid(curves)
+            marker = look["marker"] if len(steps) < 10 else None
+            _band(axes, steps, estimate(scores), cell.label, look | {"marker": marker})
+    if optimum is not None:
+        axes.axhline(optimum, color="0.4", linewidth=0.8, label=f"optimum, {optimum:.1f}")
+    axes.set_xlabel("environment steps of each learner")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _finish(figure, axes, part)
+
+
+def _against(part: Part, axis: str, mildest: dict[str, float]) -> Figure:
+    """The other of loss and delay stays at its least."""
+    figure, axes = _one_plot()
+    for cell, look in zip(part.cells, _looks(), strict=False):
+        if points := [
+            (k[axis], e) for k, e in over_links(cell) if k == mildest | {axis: k.get(axis)}
+        ]:
+            x, scores = zip(*points, strict=True)
+            _band(axes, x, np.array(scores).T, cell.label, look)
+    if axis == "loss":
+        axes.set_xlabel("messages lost in the evaluation (%)")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_xlabel("delay in the evaluation (steps)")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _finish(figure, axes, part)
+
+
+def _finals(part: Part, keys: list[str]) -> Figure:
+    size = (2.2 + 2.6 * max(len(keys), 2), min(1.2 + 0.45 * len(part.cells), 60))
+    figure = Figure(figsize=size, layout="constrained")
+    for axes, key in zip(
+        figure.subplots(1, len(keys), sharey=True, squeeze=False)[0], keys, strict=True
+    ):
+        for row, (cell, look) in enumerate(zip(part.cells, _looks(), strict=False)):
+            if found := cell.estimate(key):
+                seeds = [x for run in cell.counted if (x := run.numbers.get(key)) is not None]
+                axes.plot(seeds, [row + 0.2] * len(seeds), "|", color="0.45")
+                axes.plot([found.low, found.high], [row, row], color=look["color"], linewidth=2)
+                axes.plot(found.mean, row, look["marker"], color=look["color"])
+        axes.set_xlabel(_title(part, key))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(_numbers(part, key))
+        axes.set_yticks(range(len(part.cells)), [_short(cell.label) for cell in part.cells])
+        axes.set_ylim(len(part.cells) - 0.4, -0.6)
+    return figure
+
+
+def _one_plot() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(8.5, 4.2), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def _band(axes: Axes, x: Any, found: Any, label: str, look: dict[str, Any]) -> None:
+    axes.plot(x, found[0], label=_short(label), **look)
+    axes.fill_between(x, found[1], found[2], color=look["color"], alpha=0.18, linewidth=0)
+
+
+def _finish(figure: Figure, axes: Axes, part: Part) -> Figure:
+    axes.set_ylabel(_title(part, "score"))
+    axes.yaxis.set_major_formatter(_numbers(part, "score"))
+    lines = axes.get_lines()[:20]
+    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside right upper")
+    return figure
+
+
+def _looks() -> Iterator[dict[str, Any]]:
+    for looks in zip(*map(itertools.cycle, (_COLOURS, _DASHES, _MARKERS)), strict=True):
+        yield dict(zip(("color", "linestyle", "marker"), looks, strict=True))
+
+
+def _title(part: Part, key: str) -> str:
+    title, style = part.columns.get(key, (key, ""))
+    unit = " (%)" if style.endswith("%") else " (return per episode)" if title == "score" else ""
+    return _short(title + unit)
+
+
+def _numbers(part: Part, key: str) -> Any:
+    style = part.columns.get(key, ("", ""))[1]
+    if style.endswith("%"):
+        return PercentFormatter(1)
+    return EngFormatter(sep="") if style == "," else "{x:,.6g}"
+
+
+def _short(text: str) -> str:
+    return textwrap.fill(one_line(text), 32, max_lines=3, placeholder="…")

@@ -1,0 +1,34 @@
+"""Scoring a run's team over other links than it was trained with."""
+
+import json
+import sys
+from typing import Any
+
+from ..folder import RunFolder, read_json, write_json
+
+Links = list[dict[str, float]]
+
+
+def scored(folder: RunFolder) -> list[dict[str, Any]]:
+    return read_json(folder.evaluations) if folder.evaluations.exists() else []
+
+
+def missing(folder: RunFolder, wanted: Links) -> Links:
+    done = [row["links"] for row in scored(folder)]
+    return [links for links in wanted if links not in done]
+
+
+def score(folder: RunFolder, wanted: Links) -> None:
+    if due := missing(folder, wanted):
+        import torch
+
+        from ...agents import load_policy
+
+        torch.set_num_threads(1)
+        policy = load_policy(folder.path, "team")
+        rows = [{"links": links, **policy.over(**links).evaluate()} for links in due]
+        write_json(folder.evaluations, scored(folder) + rows)
+
+
+if __name__ == "__main__":
+    score(RunFolder(sys.argv[1]), json.loads(sys.argv[2]))

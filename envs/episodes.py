@@ -13,7 +13,7 @@ FallRule = Callable[[Any, float, bool, bool, Mapping[str, Any]], bool]
 """It takes what `step` returns."""
 TRAINING_SEEDS, EVALUATION_SEEDS = (2**30, 2**31), (0, 2**30)
 HORIZON = 500  # For an environment that states no limit of its own.
-SURVEY_STEPS = 2000
+SURVEY_STEPS, SURVEY_GAMES = 300, 30  # Few, as a step or a reset can take a tenth of a second.
 
 
 class Step(NamedTuple):
@@ -76,11 +76,14 @@ class Episodes:
         rng, steps, has_chance = np.random.default_rng(0), [], False
         fates: dict[tuple[bytes, int], bool] = {}
         room = min(SURVEY_STEPS, max((32 << 20) // self.observations.width, 50))
-        while len(steps) < room:
-            seed = rng.integers(*TRAINING_SEEDS, size=1)
-            moves, game = self._play_at_random(seed, copy.deepcopy(rng), room - len(steps))
-            _, again = self._play_at_random(seed, rng, len(game), np.random.default_rng(len(steps)))
-            has_chance |= _outline(game) != _outline(again)
+        for seed in rng.integers(*TRAINING_SEEDS, size=(SURVEY_GAMES, 1)):
+            if len(steps) == room:
+                break
+            same, luck = copy.deepcopy(rng), np.random.default_rng(len(steps))
+            moves, game = self._play_at_random(seed, rng, room - len(steps))
+            if not has_chance:
+                _, again = self._play_at_random(seed, same, len(game), luck)
+                has_chance = _outline(game) != _outline(again)
             for move, step in zip(moves, game, strict=True):
                 has_chance |= fates.setdefault(move, step.fell[0]) != step.fell[0]
             steps += game

@@ -1,6 +1,5 @@
 """The half of a pair that plays and learns."""
 
-import zlib
 from typing import Annotated, Any
 
 import numpy as np
@@ -200,7 +199,7 @@ class Explorer(Agent):
             self.accuracy = accuracy(self.learner, batch, stay)
 
     def _evaluate(self) -> None:
-        result = self.judge.evaluate(seed=zlib.crc32(f"{self.name} {self.steps}".encode()))
+        result = self.task.examine(self.judge, self.steps)
         if not self.task.is_reached(result, self.settings.goal):
             self.solved_at = None
         elif self.solved_at is None:

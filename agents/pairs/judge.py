@@ -14,8 +14,8 @@ from ..exploration import best
 from ..loading import trying
 from ..policy import Policy, mean_return, outputs
 
-_AT_ONCE = 20
-_USUAL_STEPS, _MOST_GAMES = 10_000, 300
+_AT_ONCE = 10
+USUAL_EFFORT, _MOST_GAMES = 10_000, 300
 
 
 class BorderPolicy(Policy):
@@ -68,6 +68,7 @@ class EpisodePolicy(Policy):
     def __init__(self, net: Any, games: Episodes, for_show: Callable[[], Episodes]) -> None:
         super().__init__(net)
         self._games, self._for_show = games, for_show
+        self.effort = USUAL_EFFORT
 
     def __call__(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
         games = self._games
@@ -75,9 +76,9 @@ class EpisodePolicy(Policy):
         return games.actions[int(best(q, games.actions.allowed(observation, info or {})))]
 
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
-        """With no number of `games`, as many as take about 10,000 steps, from 20 to 300."""
+        """With no number of `games`, as many as take `effort` steps, from 10 to 300."""
         rng, returns, falls, steps = np.random.default_rng(seed), [], 0, 0
-        while (left := (games or _MOST_GAMES) - len(returns)) and (games or steps < _USUAL_STEPS):
+        while (left := (games or _MOST_GAMES) - len(returns)) and (games or steps < self.effort):
             totals = np.zeros(min(left, _AT_ONCE))
             for step in self._play(self._games, rng.integers(*EVALUATION_SEEDS, size=len(totals))):
                 totals += step.reward

@@ -16,7 +16,7 @@ from ...nets.losses import reward_unit
 from .. import q_networks
 from ..foreign import Foreign
 from ..loading import find, trying
-from .judge import BorderPolicy, EpisodePolicy
+from .judge import USUAL_EFFORT, BorderPolicy, EpisodePolicy
 from .settings import Goal, Round, Rules, Sharing
 from .shield import Shield
 
@@ -45,6 +45,9 @@ class BorderTask:
 
     def judge(self, net: nn.Module) -> BorderPolicy:
         return BorderPolicy(net, self._zone)
+
+    def examine(self, judge: Any, steps: int) -> dict[str, Any]:
+        return judge.evaluate()
 
     def is_reached(self, result: dict[str, Any], goal: Goal) -> bool:
         return not result["falls"] and result["of_optimum"] >= goal.share
@@ -80,6 +83,11 @@ class ForeignTask:
 
     def judge(self, net: nn.Module) -> EpisodePolicy:
         return EpisodePolicy(net, self.games, partial(self._open, render_mode="rgb_array"))
+
+    def examine(self, judge: Any, steps: int) -> dict[str, Any]:
+        """It takes no longer than training has, and each time on new games."""
+        judge.effort = min(max(steps, 1), USUAL_EFFORT)
+        return judge.evaluate(seed=2**32 + steps)
 
     def is_reached(self, result: dict[str, Any], goal: Goal) -> bool:
         registered = self.games.spec and self.games.spec.reward_threshold

@@ -7,7 +7,7 @@ up: .venv/installed
 	$(BIN)/agentctl up --pairs 3
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -66,6 +66,8 @@ def export(agent: "Agent", net: Any) -> tuple[bytes, str, dict[str, Any]]:
     weights = {key: value.detach().cpu() for key, value in net.state_dict().items()}
     digest, file = hashlib.sha256(), io.BytesIO()
     for key, value in weights.items():
+        if value.isnan().any():
+            raise FloatingPointError(f"{key} holds NaN, so the policy saved before it stands")
         digest.update(key.encode())
         digest.update(value.flatten().contiguous().view(torch.uint8).numpy().data)
     torch.save(weights, file)

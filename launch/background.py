@@ -43,7 +43,7 @@ def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
             ready.wait()
             if ending.done() and (error := ending.result().get("error")):
                 raise RunFailed(error)
-            yield supervisor.plan.folder, supervisor.processes.agent
+            yield supervisor.plan.folder, supervisor.site.processes.agent
         finally:
             supervisor.stop()
     ending.result()

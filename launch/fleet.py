@@ -13,9 +13,10 @@ from ..broker.link import Link
 from ..broker.wire import AGENT_PREFIX, BROKER, LAUNCHER, REMOTE_PREFIX, Frame, chunks
 from .checkpoints import Cut
 from .ledger import Ledger
-from .machines import Machine, Machines
+from .machines import Machine
 from .plan import Plan
-from .processes import Process, Processes
+from .processes import Process
+from .site import Site
 
 HOLD_SECONDS = 0.5
 GOODBYE_SECONDS = 2
@@ -71,8 +72,7 @@ class Fleet:
         self,
         plan: Plan,
         endpoints: dict[str, str],
-        processes: Processes,
-        machines: Machines | None,
+        site: Site,
         ledger: Ledger,
         pause: Callable[[], None],
     ) -> None:
@@ -83,9 +83,9 @@ class Fleet:
         """Set when the run goes quiet: whether an agent has finished, and who waits for whom."""
         self.deadline = inf
         self.is_open = False
-        self._machines = machines
+        self._machines = site.machines
         self._plan, self._endpoints = plan, endpoints
-        self._processes, self._ledger, self._pause = processes, ledger, pause
+        self._processes, self._ledger, self._pause = site.processes, ledger, pause
         self._watched: dict[bytes, Member] = {}
         self._troubles: list[Exception] = []
         self._snapshot: Sequence[Any] = []
@@ -295,7 +295,11 @@ class Fleet:
     def _take(self, frame: Frame) -> None:
         match frame:
             case ("report", address, report) if address in self._watched:
-                self._take_report(self._watched[address], report)
+                member = self._watched[address]
+                try:
+                    self._take_report(member, report)
+                except (ValueError, TypeError, LookupError, AttributeError) as error:
+                    self._troubles.append(Raised(member.process, f"its report is bad: {error}"))
             case ("report", address, report) if self._machines:
                 self._machines.take(address, report)
             case ("digest", digest, directory):

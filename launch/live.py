@@ -44,10 +44,18 @@ def private_folder() -> Iterator[Path]:
 def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
     """Makes the run live. Yields a private folder, and endpoints in it."""
     with private_folder() as private, folder.lock():
+        _clear_away(folder)
         names = ("requests", "publications", "control")
         write_json(folder.sockets, endpoints := {name: f"ipc://{private}/{name}" for name in names})
         (private / "run").symlink_to(folder.path)
         yield private, endpoints
+
+
+def _clear_away(folder: RunFolder) -> None:
+    """The sockets of an earlier launcher, if it was killed together with all its processes."""
+    for private in _home().glob(f"{_PREFIX}*"):
+        if os.path.realpath(private / "run") == os.path.realpath(folder.path):
+            shutil.rmtree(private, ignore_errors=True)
 
 
 def live_runs() -> list[RunFolder]:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from typing import Self
@@ -26,17 +27,13 @@ def job_id() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
-def requeue() -> None:
-    subprocess.run(["scontrol", "requeue", str(job_id())], check=False)
-
-
 class Allocation:
     """Leaving it requeues the job, if the time limit's warning has stopped the run."""
 
     def __init__(self, plan: Plan) -> None:
         if not job_id():
             raise BadInput("this is not a Slurm job. Submit one with: agentctl up --on slurm")
-        self.time_is_short = self.is_unfinished = False
+        self.stopped_by: Collection[int] = ()
         self._nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
         self.is_only_this_node = self._nodes == 1 and "SLURMD_NODENAME" in os.environ
         self._log = plan.folder.slurm / "srun.log"
@@ -54,8 +51,8 @@ class Allocation:
                 self._srun.wait(3)
             self._srun.terminate()
             self._srun.wait()
-        if self.time_is_short and self.is_unfinished:
-            requeue()
+        if any(number in WARNINGS for number in self.stopped_by):
+            subprocess.run(["scontrol", "requeue", str(job_id())], check=False)
 
     def summon(self, invitation: Invitation) -> None:
         """The invitation goes through `srun`'s standard input, so no list of processes shows it."""

@@ -8,22 +8,21 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from math import inf
-from pathlib import Path
 from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.link import Door
 from ..broker.mistakes import BadInput
 from ..broker.wire import BROKER, unpack
-from . import checkpoints, slurm
+from . import checkpoints
 from .checkpoints import Cut
-from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck, Trouble
+from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck
 from .folder import write_json
 from .ledger import Ledger
 from .live import private_sockets
-from .machines import Machines, RemoteProcess
+from .machines import RemoteProcess
 from .plan import Plan
-from .processes import Processes
+from .site import Site, stopping_signals
 from .status import Gauge, describe, summarise
 from .swap import Probation, Swap, SwapRefused, hand_over
 from .traffic import party
@@ -45,17 +44,19 @@ class Supervisor:
         on_tick: Callable[["Supervisor"], None] = lambda _: None,
     ) -> None:
         self.plan = plan
-        self.interrupted = False
         self.error: str | None = None
         self._on_ready, self._on_tick = on_ready, on_tick
         self._announced = self._started = False
-        self._machines: Machines | None = None
-        self._allocation: slurm.Allocation | None = None
+        self._signals: set[int] = set()
         self._stop_by = inf
         self._recoveries = 0
         self._probation, self._gauge = Probation(), Gauge()
         self._swaps: deque[tuple[bytes, Swap]] = deque()
         self._tick_due = self._summary_due = self._checkpoint_due = 0.0
+
+    @property
+    def interrupted(self) -> bool:
+        return bool(self._signals)
 
     def run(self) -> dict[str, Any]:
         """Returns the summary. Raises `BadInput` if the agents refuse to start."""
@@ -80,63 +81,32 @@ class Supervisor:
             self._ledger = Ledger(folder, self.plan.topology.run, self.plan.cut.ledger)
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
-            self._find_machines(stack)
-            self.processes = self._local_processes(private)
+            self.site = site = Site(self.plan, self._ledger, private, stack)
+            if site.allocation and site.machines:
+                site.machines.on_signal = self._interrupt
             try:
                 status = self._see_through()
             finally:
-                self.processes.close()
-            if self._allocation:
-                self._allocation.is_unfinished = status == "stopped"
+                site.processes.close()
+            if site.allocation and status == "stopped":
+                site.allocation.stopped_by = self._signals
             return self._write_summary(status)
 
-    def _find_machines(self, stack: ExitStack) -> None:
-        if self.plan.topology.run.on == "slurm":
-            self._allocation = stack.enter_context(slurm.Allocation(self.plan))
-            if self._allocation.is_only_this_node:
-                return
-        if self.plan.topology.remote():
-            self._machines = Machines(self.plan, self._ledger)
-        if self._allocation and self._machines:
-            self._machines.on_signal = self._interrupt
-            self._allocation.summon(self._machines.invitation)
-
-    def _local_processes(self, private: Path) -> Processes:
-        log = self.plan.folder.log("launcher")
-        if self.plan.topology.run.on == "inline":
-            from .inline import InlineProcesses
-
-            return InlineProcesses(private, log)
-        return Processes(private, log, slurm.SIGNALS if self._allocation else ())
-
     def _catch_signals(self, stack: ExitStack) -> None:
-        if threading.current_thread() is not threading.main_thread():
-            return
-        numbers = {signal.SIGINT, signal.SIGTERM}
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            numbers.add(signal.SIGHUP)
-        for number in numbers.union(slurm.SIGNALS if self.plan.topology.run.on == "slurm" else ()):
-            stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
+        if threading.current_thread() is threading.main_thread():
+            for number in stopping_signals(self.plan):
+                stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
 
     def _interrupt(self, number: int, *_: object) -> None:
         if self.interrupted and number == signal.SIGINT:
             self._stop_by = 0  # A second Ctrl-C gives up on the checkpoint.
-        if self._allocation and number in slurm.WARNINGS:
-            self._allocation.time_is_short = True
-        self.interrupted = True
+        self._signals.add(number)
         self.stop()
 
     def _see_through(self) -> str:
         """Runs one fleet after another, until one ends for good. Returns the status."""
         while True:
-            self._fleet = Fleet(
-                self.plan,
-                self._endpoints,
-                self.processes,
-                self._machines,
-                self._ledger,
-                self._pause,
-            )
+            self._fleet = Fleet(self.plan, self._endpoints, self.site, self._ledger, self._pause)
             is_last = True
             try:
                 self._start()
@@ -170,7 +140,9 @@ class Supervisor:
         if not plan.cut.states and not self._started:
             members = fleet.members.values()
             declared = {key for member in members for key in member.declared}
-            plan.complete({member.spec.role: member.settings for member in members}, declared)
+            # An invitation gives no say in the run's settings.
+            local = [member for member in members if not isinstance(member.process, RemoteProcess)]
+            plan.complete({member.spec.role: member.settings for member in local}, declared)
         self._ledger.go_back(plan.cut.ledger)
         fleet.open(plan.cut, plan.occasion())
         self._checkpoint_due = time.monotonic() + plan.topology.run.checkpoint_seconds
@@ -180,12 +152,8 @@ class Supervisor:
             self._announce()
 
     def _invite(self) -> None:
-        if self._machines and not self._allocation:
-            self._announce(
-                f"Waiting for {', '.join(self._machines.names)} at "
-                f"{self._machines.invitation.address}. Copy {self.plan.folder}/invite to another "
-                "machine, and run there:\n  agentctl join invite"
-            )
+        if invitation := self.site.invitation():
+            self._announce(invitation)
 
     def _announce(self, *more: str) -> None:
         if not self._announced:
@@ -282,24 +250,17 @@ class Supervisor:
         try:
             hand_over(self._fleet, specs, fresh=False, seconds=0)
         except SwapRefused as refusal:
-            if not (refusal.trouble and self._turn_away(refusal.trouble, moving=True)):
+            trouble = refusal.trouble
+            if not (trouble and self.site.turn_away(trouble.process, str(trouble))):
                 self._note("refusal", str(refusal))
             return
         hosts = (f"{name} to {self._fleet.members[name].process.host}" for name in specs)
         self._note("machine", f"moved {', '.join(hosts)}", agents=list(specs))
 
-    def _turn_away(self, trouble: Exception, moving: bool = False) -> bool:
-        """A machine that cannot load its agents is sent off, and the run goes on without it."""
-        if self._allocation or not self._machines or not isinstance(trouble, Trouble):
+    def _turn_away(self, trouble: Exception) -> bool:
+        if not isinstance(trouble, Refused) or self._fleet.is_open:
             return False
-        process, at_start = (
-            trouble.process,
-            isinstance(trouble, Refused) and not self._fleet.is_open,
-        )
-        if not (isinstance(process, RemoteProcess) and (moving or at_start)):
-            return False
-        self._machines.turn_away(process.machine, f"{process.name}: {trouble}")
-        return True
+        return self.site.turn_away(trouble.process, str(trouble))
 
     def _recover(self, trouble: Exception) -> bool:
         limit = self.plan.topology.run.recoveries
@@ -337,7 +298,7 @@ class Supervisor:
 
     def _pause(self) -> None:
         """Waits for news, and meanwhile answers commands and keeps the summary fresh."""
-        self.processes.wait([self._fleet.link, self._control], TICK)
+        self.site.processes.wait([self._fleet.link, self._control], TICK)
         while command := self._control.receive(0):
             self._obey(command[0], unpack(command[1][0]))
         now = time.monotonic()
@@ -348,7 +309,7 @@ class Supervisor:
                 self._write_summary("running")
         if self._stop_by < inf:  # Before the fleet has opened there is nothing to save.
             self._fleet.deadline = self._stop_by if self._fleet.is_open else 0
-        elif self._allocation and (story := self._allocation.trouble()):
+        elif self.site.allocation and (story := self.site.allocation.trouble()):
             raise Stuck(story)
 
     def _obey(self, asker: bytes, command: tuple[Any, ...]) -> None:
@@ -368,9 +329,7 @@ class Supervisor:
             self._write_summary("running")
 
     def _write_summary(self, status: str) -> dict[str, Any]:
-        cpu_seconds = self.processes.cpu_seconds()
-        cpu_seconds += self._machines.cpu_seconds if self._machines else 0
-        summary = summarise(self.plan, self._fleet, self._ledger, status, cpu_seconds)
+        summary = summarise(self.plan, self._fleet, self._ledger, status, self.site.cpu_seconds())
         summary |= {"error": self.error} if self.error else {}
         self._ledger.changed, self._summary_due = False, time.monotonic() + 1
         try:

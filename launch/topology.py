@@ -125,7 +125,7 @@ class Topology(Section):
                 raise BadInput(f"{key} is not a setting. {suggest(key, cls.model_fields)}")
         entries = tables.get("agents")
         if not entries or not isinstance(entries, dict):
-            found = ", ".join(f"[{key}]" for key in tables) or "nothing"
+            found = ", ".join(f"[{key}]" for key in tables if key != "system") or "nothing"
             raise BadInput(f"there is no [agents.NAME] table: found {found}")
         for role, entry in entries.items():
             if not isinstance(entry, dict):
@@ -175,9 +175,9 @@ class Topology(Section):
 
     def _count(self, key: str, count: Any) -> int:
         if isinstance(count, str):
-            key, count = count, look_up(self.tables(), count)
-            if count is None:
-                raise BadInput(f"a count must be a number or the key of one, not {key!r}")
+            if (found := look_up(self.tables(), count)) is None:
+                raise BadInput(f"{key} = {count!r}: give a number, unquoted, or the key of one")
+            key, count = count, found
         if type(count) is not int or count < 1:
             raise BadInput(f"{key} = {count!r}: it must be a whole number, 1 or more")
         return count

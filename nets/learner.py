@@ -80,6 +80,9 @@ class Learner(Generic[Settings]):
         return torch.from_numpy(array).to(self.device)
 
     def state_dict(self) -> dict[str, Any]:
+        # A finite loss can still have an infinite gradient, which the next loss would show.
+        if not all(parameter.isfinite().all() for parameter in self.net.parameters()):
+            raise FloatingPointError(f"the learner diverged at update {self.updates}: NaN weights")
         parts = {name: getattr(self, name).state_dict() for name in self.PARTS}
         return parts | {name: getattr(self, name) for name in self.COUNTERS}
 

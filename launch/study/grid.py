@@ -63,7 +63,10 @@ def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
             trials += _trials(name, parse(Part, merge(table, typed)), MAX_RUNS - len(trials))
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
-    return trials
+    folders: dict[str, str] = {}  # Parts that ask for the same run share it.
+    ends = [trial.folder.rpartition("/")[0][-8:] + str(trial.options["seed"]) for trial in trials]
+    pairs = zip(trials, ends, strict=True)
+    return [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in pairs]
 
 
 def label(varied: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from ...broker.mistakes import BadInput
 from ..folder import RunFolder, read_json
 from ..options import read_toml
 from .grid import Trial, label
-from .scoring import scored
+from .scoring import Links, scored
 
 MANIFEST = "sweep.json"
 CONFIDENCE = 0.95
@@ -51,6 +51,7 @@ class Result:
     name: str
     seed: int | None = None
     reach: float | None = None
+    links: Links = field(default_factory=list)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -105,7 +106,7 @@ class Result:
 
     @cached_property
     def over_links(self) -> list[dict[str, Any]]:
-        return scored(self.folder)
+        return [row for row in scored(self.folder) if row["links"] in self.links]
 
     def count(self, kind: str) -> int:
         return sum(event["kind"] == kind for event in self.summary["events"])
@@ -183,7 +184,9 @@ def collect(folder: Path) -> list[Part]:
     for trial in read_trials(folder):
         cell = parts[trial.part].setdefault(label(trial.varied), Cell(trial.varied))
         run = RunFolder(folder / trial.folder)
-        cell.results.append(Result(run, trial.folder, trial.options["seed"], trial.reach))
+        cell.results.append(
+            Result(run, trial.folder, trial.options["seed"], trial.reach, trial.links)
+        )
     return [Part(name, list(cells.values())) for name, cells in parts.items()]
 
 

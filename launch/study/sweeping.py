@@ -102,7 +102,12 @@ def begin(study: list[Trial], out: Path, parts: Sequence[str]) -> list[Job]:
     rows = [trial._asdict() for trial in study if (trial.part, trial.folder) in kept]
     write_json(out / MANIFEST, {"format": 1, "trials": rows})
     # A seed of every combination comes before the next seed, so an early report is of use.
-    jobs = [Job(t, RunFolder(out / t.folder), cores[Path(t.folder).parent]) for t in chosen]
+    distinct: dict[str, Trial] = {}
+    for trial in chosen:
+        links = distinct.get(trial.folder, trial).links
+        links = links + [more for more in trial.links if more not in links]
+        distinct[trial.folder] = trial._replace(links=links)
+    jobs = [Job(t, RunFolder(out / path), cores[Path(path).parent]) for path, t in distinct.items()]
     return sorted(jobs, key=lambda job: job.trial.options["seed"])
 
 

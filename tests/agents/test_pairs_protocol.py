@@ -125,8 +125,9 @@ def test_it_does_not_explore_in_a_state_of_the_kol():
     agent = explorer().agent
     agent.kol.extend([fall(5)])
     known, unknown = (np.repeat(fall(col)["observation"][None], 200, axis=0) for col in (5, 6))
-    assert set(agent.act(known)) == {agent.learner.values(known[:1]).argmax()}
-    assert len(set(agent.act(unknown))) == 9
+    legal = np.ones((200, 9), bool)
+    assert set(agent.act(known, legal)) == {agent.learner.values(known[:1]).argmax()}
+    assert len(set(agent.act(unknown, legal))) == 9
 
 
 def test_the_papers_schedules_and_network():
@@ -149,16 +150,18 @@ def test_the_shield_overrules_any_exploration(monkeypatch):
     agent = explorer("default").agent
     agent.kol.extend([fall(5)])
     monkeypatch.setattr(agent, "explore", lambda q, allowed: np.full(len(q), UP))
-    actions = agent.act(np.stack([fall(5)["observation"], fall(6)["observation"]]))
+    observations = np.stack([fall(5)["observation"], fall(6)["observation"]])
+    actions = agent.act(observations, np.ones((2, 9), bool))
     assert (actions == UP).tolist() == [False, True]
 
 
 def test_a_repeated_fall_is_counted(monkeypatch):
-    agent = explorer("default", set=["falls.shield=false"]).agent
+    agent = explorer("default", set=["falls.shield=false", "play.games=2"]).agent
     agent.kol.extend([fall(5)])
     monkeypatch.setattr(agent, "explore", lambda q, allowed: np.full(len(q), UP))
-    agent.act(np.stack([fall(5)["observation"], fall(6)["observation"]]))
-    assert agent.counts["repeated_falls"] == 1
+    monkeypatch.setattr(agent.task.games, "sample_starts", lambda *_: np.array([[2, 5], [2, 6]]))
+    agent._play({})
+    assert (agent.counts["falls"], agent.counts["repeated_falls"]) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +175,7 @@ def test_a_repeated_fall_is_counted(monkeypatch):
     ],
 )
 def test_share_decides_who_keeps_which_fall(share, knows_own, tells):
-    bench = explorer("default", share=share, set=["env.games=40", "learner.updates_per_step=1"])
+    bench = explorer("default", share=share, set=["play.games=40", "learner.updates_per_step=1"])
     inform, _ = play_round(bench)
     assert bench.agent.counts["falls"] > 0
     assert bool(len(bench.agent.kol)) == knows_own

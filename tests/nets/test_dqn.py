@@ -122,3 +122,29 @@ def test_muon_takes_an_even_step_along_a_lopsided_gradient():
     sizes = torch.linalg.svdvals(weight.detach())
     assert sizes.max() / sizes.min() < 2
     assert (weight * gradient).sum() < 0 > bias
+
+
+@pytest.mark.parametrize("settings", [{}, {"double": True}, {"advantage": 0.5}])
+def test_the_value_of_a_forbidden_action_stays_out_of_the_target(settings):
+    learner, batch = corridor_learner(**settings)
+    batch = {key: column[batch["action"] == 0] for key, column in batch.items()}
+    batch |= dict.fromkeys(["allowed", "next_allowed"], np.array([[True, False]] * 3))
+    before = learner.targets(batch)
+    for net in (learner.net, learner.target):
+        net[-1].bias.data[1] = 1000
+    torch.testing.assert_close(learner.targets(batch), before)
+
+
+def test_weights_that_have_diverged_are_never_saved():
+    learner, _ = corridor_learner()
+    weight = next(learner.net.parameters())
+    learner.descend((weight - weight.detach()).sqrt().sum())  # The loss is 0, and its slope is not.
+    with pytest.raises(FloatingPointError, match="diverged"):
+        learner.state_dict()
+
+
+def test_a_replay_of_large_observations_stays_within_its_bytes():
+    replay = Replay(1000, most_bytes=10_080)
+    for action in range(25):
+        replay.add({"action": np.array([action]), "observation": np.zeros((1, 1000), np.uint8)})
+    assert sorted(replay.state_dict()["columns"]["action"]) == list(range(15, 25))

@@ -317,3 +317,15 @@ class Climber(Agent):
         score = self.settings.slope * self.steps + self.rng.random()
         self.log(steps=self.steps, score=score, note=self.settings.note)
         self.finish() if self.budget.is_spent(steps=self.steps) else self.after(0.01)
+
+
+class Leaver(Agent):
+    def on_start(self):
+        for _ in range(1000):
+            self.inform("sink", bytes(5000))
+        self.finish()
+
+
+class Tallier(Keeper):
+    def on_stop(self):
+        self.log(got=len(self.seen))

@@ -73,12 +73,16 @@ class Agent:
     # Actions
 
     def inform(self, to: str, content: Any, **fields: Any) -> Message:
+        if not fields:
+            return self._desk.post_inform(self.name, to, content, None)
         return self._desk.post(Message("inform", self.name, to, content, **fields))
 
     def request(self, to: str, content: Any, **fields: Any) -> Message:
         return self.send("request", to, content, **fields)
 
     def publish(self, topic: str, content: Any, **fields: Any) -> Message:
+        if not fields:
+            return self._desk.post_inform(self.name, None, content, topic)
         return self._desk.post(Message("inform", self.name, None, content, topic, **fields))
 
     def send(self, performative: str, to: str, content: Any, **fields: Any) -> Message:

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..broker import Message, encode
-from ..broker.wire import MAX_FIELD, WINDOW, Frame, seal, weight
+from ..broker.wire import COUPLING, MAX_FIELD, WINDOW, Frame, check, seal, weight, with_content
+
+_BATCH = WINDOW // 4  # So much mail is posted at once, even from within a hook.
+_NO_FIELDS = (None,) * 9
 
 
 class Desk:
@@ -23,6 +26,8 @@ class Desk:
         self.closed_in: str | None = "setup"  # The hook that is running, if it may not send.
         self.started = time.monotonic()
         self._serial = 0
+        self._train: list[bytes] | None = None
+        self._way: tuple[str | None, str | None] = (None, None)
         self._by_due: list[tuple[float, int]] = []
 
     def label(self) -> str:
@@ -30,15 +35,29 @@ class Desk:
         return f"{self.name}-{self._serial}"
 
     def post(self, message: Message) -> Message:
-        self._check_open()
-        self.outbox.append(envelope := seal(message))
-        self.outbox_size += weight(envelope)
-        if self.outbox_size > WINDOW // 4:
+        self._add(seal(message))
+        if self.outbox_size > _BATCH:
+            self.when_full()
+        return message
+
+    def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
+        """One with no other field. It joins the train of the last, if that goes the same way."""
+        fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
+        message, data = tuple.__new__(Message, fields), encode(content)
+        if (train := self._train) and self._way == (to, topic) and len(data) < _BATCH:
+            if len(train) == 1:
+                self.outbox[-1] = with_content(self.outbox[-1], train)
+            train.append(data)
+            self.outbox_size += len(data) + COUPLING
+        else:
+            self._add(check(with_content(message, data)))
+            self._train, self._way = [data], (to, topic)
+        if self.outbox_size > _BATCH:
             self.when_full()
         return message
 
     def take_mail(self) -> list[Message]:
-        mail, self.outbox, self.outbox_size = self.outbox, [], 0
+        mail, self.outbox, self.outbox_size, self._train = self.outbox, [], 0, None
         return mail
 
     def subscribe(self, topic: str, wanted: bool) -> None:
@@ -84,6 +103,12 @@ class Desk:
         self.topics |= state["topics"]
         self.finished, self._serial = state["finished"], state["serial"]
         self.reports.clear()  # What `setup` logged is already in the metrics.
+
+    def _add(self, envelope: Message) -> None:
+        self._check_open()
+        self.outbox.append(envelope)
+        self.outbox_size += weight(envelope)
+        self._train = None
 
     def _schedule(self, timer: int, seconds: float, data: bytes) -> None:
         due = time.monotonic() + seconds

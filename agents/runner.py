@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import zstandard
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..broker import CodecError, Message, decode, encode
 from ..broker.mistakes import BadInput
-from ..broker.wire import WINDOW, Frame, with_content
+from ..broker.wire import WINDOW, Frame, singly, with_content
 from .agent import Agent
 from .budget import Budget
 from .desk import Desk
@@ -34,7 +34,8 @@ class Runner:
         self.agent, self.desk = agent, desk
         self.held = True
         self._generators, self._send = generators, send
-        self._queue: deque[Message | int] = deque()  # Envelopes, and timers that are due.
+        # Envelopes, trains that decode as they are read, and timers that are due.
+        self._queue: deque[Message | Iterator[Message] | int] = deque()
         self._handled = 0
         self._uncredited = 0
         self._standing: Frame = ()
@@ -58,7 +59,11 @@ class Runner:
         return bool(self._handled) and not self._queue
 
     def take_mail(self, mail: list[Message]) -> None:
-        self._queue += mail
+        for envelope in mail:
+            if type(envelope[3]) is bytes:
+                self._queue.append(envelope)
+            else:
+                self._queue.append(iter(singly(with_content(envelope, map(decode, envelope[3])))))
 
     def take_credit(self, size: int) -> None:
         self._uncredited -= size
@@ -80,12 +85,13 @@ class Runner:
         until = now + seconds
         while queue and self._uncredited < WINDOW:
             item = queue.popleft()
-            if isinstance(item, int):
-                if timer := self.desk.timers.pop(item, None):
-                    self.agent.on_timer(decode(timer[1]))
-            else:
+            if isinstance(item, Message):
                 self._dispatch(item)
                 self._handled += 1
+            elif not isinstance(item, int):
+                self._ride(item, until)
+            elif timer := self.desk.timers.pop(item, None):
+                self.agent.on_timer(decode(timer[1]))
             if time.monotonic() > until:
                 break
 
@@ -127,6 +133,14 @@ class Runner:
         if not fresh:
             self.agent.load_state_dict(state["agent"])
         self._generators.load_state_dict(state["generators"])
+
+    def _ride(self, train: Iterator[Message], until: float) -> None:
+        for message in train:
+            self.agent.on_inform(message)
+            self._handled += 1
+            if self._uncredited >= WINDOW or time.monotonic() > until:
+                self._queue.appendleft(train)
+                return
 
     def _dispatch(self, envelope: Message) -> None:
         agent = self.agent

@@ -18,6 +18,7 @@ from .message import Message
 
 # Each extension inside another starts a new unpacker, which takes tens of kilobytes of C stack.
 MAX_DEPTH = 32
+_MOST_KEPT = 32 << 20  # A packer never shrinks, so one that has grown beyond this is dropped.
 
 
 class CodecError(ValueError):
@@ -68,37 +69,49 @@ _codes: dict[type, int] = {}
 
 def encode(value: Any) -> bytes:
     try:
-        return _encode(value, 0)
+        return _PACKERS[0](value)
     except (ValueError, TypeError, RecursionError) as error:
         raise CodecError(str(error)) from None
 
 
-class Decoder:
+def decoding(joins: dict[int, Callable[[Any], Any]]) -> Callable[[bytes], Any]:
     """Bytes to a value. `joins` replaces the way that some extension types are rebuilt."""
+    joins = {code: extension.join for code, extension in EXTENSIONS.items()} | joins
 
-    def __init__(self, joins: dict[int, Callable[[Any], Any]]) -> None:
-        self._joins = {code: extension.join for code, extension in EXTENSIONS.items()} | joins
-        self._hooks = [partial(self._join, depth) for depth in range(MAX_DEPTH + 1)]
+    def join(depth: int, code: int, data: bytes) -> Any:
+        if code not in joins:
+            raise ValueError(f"unknown extension type {code}")
+        hook = hooks[_deeper(depth)]
+        return joins[code](msgpack.unpackb(data, ext_hook=hook, strict_map_key=False))
 
-    def __call__(self, data: bytes) -> Any:
+    def decode(data: bytes) -> Any:
         try:
-            return msgpack.unpackb(data, ext_hook=self._hooks[0], strict_map_key=False)
+            return msgpack.unpackb(data, ext_hook=hooks[0], strict_map_key=False)
         except Exception as error:  # Each `join` fails in its own way on parts of the wrong shape.
             cause = str(error) or type(error).__name__
             raise CodecError(f"the bytes are not an encoded value: {cause}") from None
 
-    def _join(self, depth: int, code: int, data: bytes) -> Any:
-        if code not in self._joins:
-            raise ValueError(f"unknown extension type {code}")
-        hook = self._hooks[_deeper(depth)]
-        return self._joins[code](msgpack.unpackb(data, ext_hook=hook, strict_map_key=False))
+    hooks = [partial(join, depth) for depth in range(MAX_DEPTH + 1)]
+    return decode
 
 
-decode = Decoder({})
+decode = decoding({})
 
 
-def _encode(value: Any, depth: int) -> bytes:
-    return msgpack.packb(value, default=_SPLITTERS[depth], strict_types=True)
+def packing(**options: Any) -> Callable[[Any], bytes]:
+    """`msgpack.packb`, without its cost of making a new packer for each value."""
+    idle: list[msgpack.Packer] = []
+
+    def pack(value: Any) -> bytes:
+        try:
+            packer = idle.pop()  # Another thread may be packing too.
+        except IndexError:
+            packer = msgpack.Packer(**options)
+        if len(data := packer.pack(value)) <= _MOST_KEPT:
+            idle.append(packer)
+        return data
+
+    return pack
 
 
 def _split(depth: int, value: Any) -> Any:
@@ -106,7 +119,8 @@ def _split(depth: int, value: Any) -> Any:
     if kind is defaultdict:
         return dict(value)
     code = _codes.get(kind) or _codes.setdefault(kind, _find_code(kind))
-    return msgpack.ExtType(code, _encode(EXTENSIONS[code].split(value), _deeper(depth)))
+    data = _PACKERS[_deeper(depth)](EXTENSIONS[code].split(value))
+    return tuple.__new__(msgpack.ExtType, (code, data))  # Its own constructor is slow.
 
 
 def _deeper(depth: int) -> int:
@@ -123,4 +137,4 @@ def _find_code(kind: type) -> int:
     raise TypeError(f"cannot encode a value of type {kind.__module__}.{kind.__qualname__}")
 
 
-_SPLITTERS = [partial(_split, depth) for depth in range(MAX_DEPTH + 1)]
+_PACKERS = [packing(default=partial(_split, n), strict_types=True) for n in range(MAX_DEPTH + 1)]

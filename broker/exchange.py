@@ -10,7 +10,7 @@ from .mailbox import Mailbox
 from .message import Message
 from .requests import OpenRequests
 from .tap import Tap
-from .wire import BROKER, CLIENT_PREFIX, DIRECTORY, WINDOW, Frame, envelopes, weight
+from .wire import BROKER, CLIENT_PREFIX, DIRECTORY, WINDOW, Frame, envelopes, singly, weight
 
 HARD_LIMIT = 64  # In a cycle of pauses a mailbox may grow to this many times its capacity.
 
@@ -78,7 +78,7 @@ class Exchange:
             mail[:0] = [r for r in self.requests if r.receiver == name and r not in unread]
         seat.mailbox = Mailbox(self._window)
         for envelope in mail:
-            seat.mailbox.put(envelope)
+            seat.mailbox.put(envelope, weight(envelope))
         seat.owed, seat.busy = 0, True
         self._subscribe(seat, topics)
         self._touch(seat)
@@ -102,8 +102,8 @@ class Exchange:
         for envelope in mail:
             if envelope.sender != name:
                 raise ValueError(f"{name} cannot send as {envelope.sender}")
-            seat.owed += weight(envelope)
-            self._route(envelope, seat.filled)
+            seat.owed += (size := weight(envelope))
+            self._route(envelope, size, seat.filled)
         if seat.owed >= self._window // 2:
             self._creditors.add(seat)
         self._touch(seat)
@@ -122,7 +122,7 @@ class Exchange:
         if number != guest.accepted + 1:
             return False
         guest.accepted = number
-        self._route(envelope, guest.filled)
+        self._route(envelope, weight(envelope), guest.filled)
         self._unacknowledged.add(envelope.sender)
         return True
 
@@ -131,13 +131,13 @@ class Exchange:
         self.requests.abandon(name)
 
     def frames(self) -> Iterator[tuple[str, Frame]]:
-        for request in self.requests.expire(self.now):
+        for request in self.requests.expire(self.now) if self.requests.deadlines else ():
             self._fail(request, f"{request.receiver} did not answer by the reply-by time")
         while self._touched:
             seat = self._touched.pop()
             if mail := seat.mailbox.deliver():
                 yield seat.name, ("mail", mail)
-        for seat in [seat for seat in self._creditors if self._may_go_on(seat)]:
+        for seat in self._creditors and [s for s in self._creditors if self._may_go_on(s)]:
             yield seat.name, ("credit", seat.owed)
             seat.owed = 0
             self._creditors.remove(seat)
@@ -170,47 +170,51 @@ class Exchange:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, mail in state["mail"].items():
             for envelope in envelopes(mail):
-                self.seats[name].mailbox.put(envelope)
+                self.seats[name].mailbox.put(envelope, weight(envelope))
         self.requests.load_state_dict(state["requests"], self.now)
         for name, (accepted, answers) in state["guests"].items():
             self.guests[name] = Guest(accepted)
             self.guests[name].answers += envelopes(answers)
 
-    def _route(self, envelope: Message, filled: set[Seat]) -> None:
-        if envelope.is_final_answer:
-            if self.requests.is_late(envelope):
-                self.tap.dropped += 1
-                return
+    def _route(self, envelope: Message, size: int, filled: set[Seat]) -> None:
+        if envelope.in_reply_to is not None and envelope.is_final_answer:
             if (latency := self.requests.close(envelope, self.now)) is not None:
                 self.tap.latencies.append(latency)
-        self._forward(envelope, filled)
+            elif self.requests.is_late(envelope):
+                self.tap.dropped += 1
+                return
+        self._forward(envelope, size, filled)
 
-    def _forward(self, envelope: Message, filled: set[Seat]) -> None:
+    def _forward(self, envelope: Message, size: int, filled: set[Seat]) -> None:
         self.tap.see(envelope, self.now)
-        receiver = envelope.receiver
         if envelope.topic is not None:
             self.publications.append(envelope)
-            for seat in self._subscribers.get(envelope.topic, ()):
-                self._put(seat, envelope, filled)
-        elif seat := self.seats.get(receiver or ""):
+            seats = self._subscribers.get(envelope.topic, ())
+        elif seat := self.seats.get(envelope.receiver or ""):
             if envelope.performative == "request":
                 self.requests.open(envelope, self.now)
-            self._put(seat, envelope, filled)
-        elif envelope.in_reply_to is not None and str(receiver).startswith(CLIENT_PREFIX):
-            self._answer_guest(str(receiver), envelope)
+            seats = (seat,)
+        else:
+            for single in singly(envelope):
+                self._to_no_agent(single)
+            return
+        for seat in seats:
+            seat.mailbox.put(envelope, size)
+            self._touched.add(seat)
+            self._active.add(seat)
+            if seat.mailbox.size > self._capacity:
+                filled.add(seat)
+
+    def _to_no_agent(self, envelope: Message) -> None:
+        receiver = str(envelope.receiver)
+        if envelope.in_reply_to is not None and receiver.startswith(CLIENT_PREFIX):
+            self._answer_guest(receiver, envelope)
         elif receiver == DIRECTORY and envelope.performative == "request":
-            self._forward(envelope.answer(DIRECTORY, "inform", encode(self.directory())), set())
+            self._say(envelope.answer(DIRECTORY, "inform", encode(self.directory())))
         elif envelope.sender in (BROKER, DIRECTORY) or receiver == BROKER:
             self.tap.dropped += 1  # Answering would start an endless exchange of failures.
         else:
             self._fail(envelope, f"there is no agent named {receiver!r}")
-
-    def _put(self, seat: Seat, envelope: Message, filled: set[Seat]) -> None:
-        seat.mailbox.put(envelope)
-        self._touched.add(seat)
-        self._active.add(seat)
-        if seat.mailbox.size > self._capacity:
-            filled.add(seat)
 
     def _answer_guest(self, name: str, envelope: Message) -> None:
         if guest := self.guests.get(name):
@@ -220,7 +224,10 @@ class Exchange:
             self.tap.dropped += 1
 
     def _fail(self, envelope: Message, reason: str) -> None:
-        self._forward(envelope.answer(BROKER, "failure", encode(reason)), set())
+        self._say(envelope.answer(BROKER, "failure", encode(reason)))
+
+    def _say(self, envelope: Message) -> None:
+        self._forward(envelope, weight(envelope), set())
 
     def _guest_frames(self) -> Iterator[tuple[str, Frame]]:
         """Answers go first, so a guest that has its acknowledgement has heard of any failure."""
@@ -263,7 +270,8 @@ class Exchange:
         if not all(sender in self._waits_for(seat) for seat in full):
             return False
         if any(seat.mailbox.size > HARD_LIMIT * self._capacity for seat in full):
-            names = ", ".join(sorted(seat.name for seat in self._waits_for(sender)))
+            cycle = full.union(*map(self._waits_for, full))
+            names = ", ".join(sorted(seat.name for seat in cycle))
             raise Overflow(
                 f"a cycle of agents ({names}) sends faster than it handles, and a mailbox has "
                 f"passed the limit of {HARD_LIMIT * self._capacity:,} bytes"

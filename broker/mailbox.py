@@ -2,40 +2,51 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 
 from .message import Message
-from .wire import weight
+from .wire import singly, weight, with_content
 
 
 class Mailbox:
     def __init__(self, window: int) -> None:
         self.size = 0
         self._window = window
-        self._waiting: deque[Message] = deque()
-        self._delivered: deque[Message] = deque()
+        # Each envelope, with its weight.
+        self._waiting: deque[tuple[Message, int]] = deque()
+        self._delivered: deque[tuple[Message, int]] = deque()
         self._delivered_size = 0
 
     def __len__(self) -> int:
-        return len(self._delivered) + len(self._waiting)
+        contents = (envelope[3] for envelope, _ in chain(self._delivered, self._waiting))
+        return sum(1 if type(content) is bytes else len(content) for content in contents)
 
     def __iter__(self) -> Iterator[Message]:
-        yield from self._delivered
-        yield from self._waiting
+        for envelope, _ in chain(self._delivered, self._waiting):
+            yield from singly(envelope)
 
-    def put(self, envelope: Message) -> None:
-        self._waiting.append(envelope)
-        self.size += weight(envelope)
+    def put(self, envelope: Message, size: int) -> None:
+        self._waiting.append((envelope, size))
+        self.size += size
 
     def deliver(self) -> list[Message]:
         """The next envelopes that fit the window."""
-        batch = []
-        while self._waiting and self._delivered_size < self._window:
-            batch.append(envelope := self._waiting.popleft())
-            self._delivered_size += weight(envelope)
-        self._delivered += batch
+        batch, waiting = [], self._waiting
+        while waiting and self._delivered_size < self._window:
+            self._delivered.append(entry := waiting.popleft())
+            batch.append(entry[0])
+            self._delivered_size += entry[1]
         return batch
 
     def forget(self, handled: int) -> None:
-        freed = sum(weight(self._delivered.popleft()) for _ in range(handled))
+        freed = 0
+        while handled > 0:
+            envelope, size = self._delivered.popleft()
+            freed += size
+            handled -= 1 if type(envelope[3]) is bytes else len(envelope[3])
+            if handled < 0:  # The agent is partway through this train.
+                rest = with_content(envelope, envelope[3][handled:])
+                self._delivered.appendleft((rest, size := weight(rest)))
+                freed -= size
         self.size -= freed
         self._delivered_size -= freed

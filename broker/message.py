@@ -35,16 +35,9 @@ class Message(NamedTuple):
 
     def answer(self, sender: str, performative: str, content: Any) -> "Message":
         """A reply. Its `in_reply_to` is never None, which is how replies are told apart."""
-        return Message(
-            performative,
-            sender,
-            self.reply_to or self.sender,
-            content,
-            ontology=self.ontology,
-            protocol=self.protocol,
-            conversation_id=self.conversation_id,
-            in_reply_to=self.reply_with or "",
-        )
+        head = (performative, sender, self.reply_to or self.sender, content, None, None, None, None)
+        kept = (self.ontology, self.protocol, self.conversation_id)
+        return tuple.__new__(Message, (*head, *kept, None, self.reply_with or "", None))
 
     @property
     def is_final_answer(self) -> bool:

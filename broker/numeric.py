@@ -9,7 +9,12 @@ def split_array(array: Any) -> list[Any]:
     dtype = array.dtype
     if dtype.hasobject:
         raise TypeError("cannot encode a NumPy array of Python objects")
-    return [dtype.descr if dtype.names else dtype.str, list(array.shape), array.tobytes()]
+    return [dtype.descr if dtype.names else dtype.str, list(array.shape), _raw(array)]
+
+
+def _raw(array: Any) -> Any:
+    """A large array lends its memory, which saves a copy."""
+    return array.ravel().view("u1").data if array.nbytes > 1 << 16 else array.tobytes()
 
 
 def join_array(parts: list[Any]) -> Any:

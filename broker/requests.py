@@ -18,7 +18,7 @@ class OpenRequests:
     def __init__(self) -> None:
         self._open: dict[Key, list[tuple[Message, float]]] = {}
         self._expired: Counter[Key] = Counter()
-        self._deadlines: list[tuple[float, Key]] = []
+        self.deadlines: list[tuple[float, Key]] = []
 
     def __iter__(self) -> Iterator[Message]:
         return (request for entries in self._open.values() for request, _ in entries)
@@ -26,13 +26,15 @@ class OpenRequests:
     def open(self, request: Message, now: float) -> None:
         self._open.setdefault(_key(request), []).append((request, now))
         if request.reply_by is not None:
-            heapq.heappush(self._deadlines, (request.reply_by, _key(request)))
+            heapq.heappush(self.deadlines, (request.reply_by, _key(request)))
 
     def close(self, answer: Message, now: float) -> float | None:
         """Ends the request that `answer` is for, and returns how long it took."""
         key = (answer.receiver or "", answer.in_reply_to)
         if not (entries := self._open.get(key)):
             return None
+        if len(entries) == 1:
+            return now - self._open.pop(key)[0][1]
         # One label may have gone to several agents, and an agent may answer for another.
         entry = next((e for e in entries if e[0].receiver == answer.sender), entries[0])
         self._remove(key, entry)
@@ -41,7 +43,7 @@ class OpenRequests:
     def is_late(self, answer: Message) -> bool:
         """True, once, for the answer to a request that has already ended in a failure."""
         key = (answer.receiver or "", answer.in_reply_to)
-        if key not in self._expired or key in self._open:
+        if key not in self._expired:
             return False
         self._expired[key] -= 1
         if not self._expired[key]:
@@ -49,16 +51,16 @@ class OpenRequests:
         return True
 
     def next_deadline(self) -> float | None:
-        while self._deadlines:
-            due, key = self._deadlines[0]
+        while self.deadlines:
+            due, key = self.deadlines[0]
             if any(request.reply_by == due for request, _ in self._open.get(key, ())):
                 return due
-            heapq.heappop(self._deadlines)
+            heapq.heappop(self.deadlines)
         return None
 
     def expire(self, now: float) -> Iterator[Message]:
         while (due := self.next_deadline()) is not None and due <= now:
-            _, key = heapq.heappop(self._deadlines)
+            _, key = heapq.heappop(self.deadlines)
             entry = next(e for e in self._open[key] if e[0].reply_by == due)
             self._remove(key, entry)
             self._expired[key] += 1

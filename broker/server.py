@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ from .wire import (
     REMOTE_PREFIX,
     Frame,
     check,
+    check_train,
     client_name,
     envelopes,
     pack,
+    singly,
     unpack,
 )
 
@@ -129,7 +132,7 @@ class Server:
         try:
             frame = unpack(parts[0])
             for row in frame[1] if frame[0] == "post" else ():
-                check(Message._make(row))
+                check_train(Message._make(row))
             self._from_agent(address, frame)
         except (ValueError, TypeError, LookupError) as error:
             self._seated.pop(address, None)
@@ -222,7 +225,7 @@ class Server:
 
     def _repeat_publications(self) -> None:
         if self.speaker.has_listeners():
-            for envelope in self.exchange.publications:
+            for envelope in chain.from_iterable(map(singly, self.exchange.publications)):
                 self.speaker.send(envelope.topic or "", _fields(envelope))
         self.exchange.publications.clear()
 

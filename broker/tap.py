@@ -1,10 +1,12 @@
 """What the broker tells the launcher about the traffic, a few times a second."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from .message import Message
-from .wire import with_content
+from .wire import singly, with_content
 
 TAIL = 200
 TAIL_BYTES = 256 << 10
@@ -24,8 +26,12 @@ class Tap:
         link = self._links[
             envelope.performative, envelope.sender, envelope.receiver, envelope.topic
         ]
-        link[0] += 1
-        link[1] += len(envelope.content)
+        if type(content := envelope[3]) is bytes:
+            link[0] += 1
+            link[1] += len(content)
+        else:
+            link[0] += len(content)
+            link[1] += sum(map(len, content))
         self._latest.append((now, envelope))
 
     def digest(self) -> dict[str, Any]:
@@ -35,15 +41,19 @@ class Tap:
             "latencies": list(self.latencies),
             "dropped": self.dropped,
             "tail": self._tail(),
-            "recording": list(self._latest) if self.record else [],
+            "recording": list(self._newest_first())[::-1] if self.record else [],
         }
         self.__init__(self.record)
         return digest
 
+    def _newest_first(self) -> Iterator[tuple[float, Message]]:
+        for time, train in reversed(self._latest):
+            yield from ((time, envelope) for envelope in reversed(list(singly(train))))
+
     def _tail(self) -> list[tuple[float, Message]]:
         """The latest messages. Where a content does not fit, its size stands in for it."""
         tail, room = [], TAIL_BYTES
-        for _, (time, envelope) in zip(range(TAIL), reversed(self._latest), strict=False):
+        for time, envelope in islice(self._newest_first(), TAIL):
             size = len(envelope.content)
             tail.append((time, envelope if size <= room else with_content(envelope, size)))
             room -= size if size <= room else 0

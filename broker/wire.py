@@ -1,4 +1,8 @@
-"""Frames, envelopes and their limits. `docs/wire.md` describes the format."""
+"""Frames, envelopes and their limits. `docs/wire.md` describes the format.
+
+An agent's informs that follow one another to one receiver or topic travel as a train: one envelope
+whose content is a sequence of contents. The broker then does its work once for them all.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -6,7 +10,7 @@ from typing import Any
 
 import msgpack
 
-from .codec import encode
+from .codec import encode, packing
 from .message import PERFORMATIVES, Message
 
 Frame = tuple[Any, ...]
@@ -22,11 +26,11 @@ MAX_FIELD = 1024
 CHUNK = 4 << 20
 WINDOW = 1 << 20  # Bytes under way on one link before its sender waits.
 _OVERHEAD = 400  # What an envelope takes in memory beyond its content.
+COUPLING = 48  # The same for each further message of a train.
 _TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
 
 
-def pack(frame: Any) -> bytes:
-    return msgpack.packb(frame)
+pack = packing()
 
 
 def unpack(data: bytes | memoryview) -> Any:
@@ -44,7 +48,18 @@ def chunks(data: bytes) -> Iterator[bytes]:
 
 def weight(envelope: Message) -> int:
     """What an envelope counts against windows and mailboxes, in bytes."""
-    return len(envelope.content) + _OVERHEAD
+    if type(content := envelope[3]) is bytes:
+        return len(content) + _OVERHEAD
+    return sum(map(len, content)) + _OVERHEAD + COUPLING * (len(content) - 1)
+
+
+def singly(envelope: Message) -> Iterable[Message]:
+    """An envelope for each message of a train."""
+    if type(envelope[3]) is bytes:
+        return (envelope,)
+    columns: list[Any] = list(map(repeat, envelope))
+    columns[3] = envelope[3]
+    return map(tuple.__new__, repeat(Message), zip(*columns, strict=False))
 
 
 def client_name(address: bytes) -> str:
@@ -58,7 +73,20 @@ def seal(message: Message) -> Message:
 
 def with_content(message: Message, content: Any) -> Message:
     """`message._replace(content=content)`, at a third of the cost."""
-    return tuple.__new__(Message, (*message[:3], content, *message[4:]))
+    fields = list(message)
+    fields[3] = content
+    return tuple.__new__(Message, fields)
+
+
+def check_train(envelope: Message) -> None:
+    """Like `check`, for what may also be a train."""
+    if type(envelope.content) is not tuple:
+        check(envelope)
+    elif envelope[5:] != (None,) * 9 or envelope.performative != "inform" or not envelope.content:
+        raise ValueError("only plain informs can travel together")
+    else:
+        for single in singly(envelope):
+            check(single)
 
 
 def check(envelope: Message) -> Message:

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 from ..broker import CodecError, Message
-from ..broker.codec import Decoder
+from ..broker.codec import decoding
 from ..broker.numeric import join_array
 from .text import size
 
@@ -29,7 +29,7 @@ def _outline_array(parts: list[Any]) -> Any:
 
 
 # It never builds a tensor, as that would import torch.
-_outline = Decoder(
+_outline = decoding(
     {
         1: _outline_array,
         2: _outline_array,

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from agentctl.broker import Message, decode, encode
 from agentctl.broker.exchange import Exchange, Overflow
 from agentctl.broker.tap import Tap
-from agentctl.broker.wire import pack, unpack, weight
+from agentctl.broker.wire import pack, singly, unpack, weight
 
 NAMES, SUBSCRIBERS, GUEST = ("a", "b", "c"), ("b", "c"), "client-0123456789"
 WEIGHT = weight(Message("inform", "a", "b", encode(0)))
@@ -48,7 +48,7 @@ class Delivery(RuleBasedStateMachine):
         super().__init__()
         self.exchange, self.count, self.submitted = new_exchange(), 0, []
         self.due = {name: deque() for name in NAMES}
-        self.inbox, self.uncredited = {}, {}
+        self.inbox, self.trains, self.uncredited = {}, {}, {}
         for name in NAMES:
             self.swap(name)
 
@@ -60,17 +60,23 @@ class Delivery(RuleBasedStateMachine):
         for name in [message.receiver] if message.receiver else SUBSCRIBERS:
             self.due[name].append(message)
 
-    @rule(name=names, to=places)
-    def send(self, name, to):
+    @rule(name=names, to=places, length=st.integers(1, 3))
+    def send(self, name, to, length):
         if self.uncredited[name] < WINDOW:
-            self.uncredited[name] += WEIGHT
-            self.expect(message := self.compose(name, to))
-            post(self.exchange, name, message)
+            first, *rest = messages = [self.compose(name, to) for _ in range(length)]
+            train = first._replace(content=tuple(m.content for m in messages)) if rest else first
+            self.uncredited[name] += weight(train)
+            for message in messages:
+                self.expect(message)
+            post(self.exchange, name, train)
 
     @rule(name=names)
     def handle(self, name):
         if self.inbox[name] and self.uncredited[name] < WINDOW:
             assert self.inbox[name].popleft() == self.due[name].popleft()
+            self.trains[name][0] -= 1
+            if not self.trains[name][0]:
+                self.trains[name].popleft()
             post(self.exchange, name, handled=1)
 
     @rule(to=places)
@@ -85,7 +91,7 @@ class Delivery(RuleBasedStateMachine):
 
     @rule(name=names)
     def swap(self, name):
-        self.inbox[name], self.uncredited[name] = deque(), 0
+        self.inbox[name], self.trains[name], self.uncredited[name] = deque(), deque(), 0
         self.exchange.seat(name, ["news"] if name in SUBSCRIBERS else [])
         post(self.exchange, name)
 
@@ -100,10 +106,11 @@ class Delivery(RuleBasedStateMachine):
     def frames_keep_to_the_window(self):
         for name, (kind, body) in self.exchange.frames():
             if kind == "mail":
-                self.inbox[name] += body
+                self.inbox[name] += [message for train in body for message in singly(train)]
+                self.trains[name] += [len(list(singly(train))) for train in body]
             else:
                 self.uncredited[name] -= body
-        assert all(len(inbox) * WEIGHT <= WINDOW for inbox in self.inbox.values())
+        assert all(len(trains) * WEIGHT <= WINDOW for trains in self.trains.values())
         assert self.exchange.quiet == (not any(self.due.values()))
 
     def teardown(self):
@@ -113,6 +120,7 @@ class Delivery(RuleBasedStateMachine):
             for name in NAMES:
                 self.handle(name)
         assert not any(self.due.values())
+        assert not any(seat.mailbox.size for seat in self.exchange.seats.values())
 
 
 TestDelivery = Delivery.TestCase
@@ -170,6 +178,15 @@ def test_any_message_to_an_unknown_receiver_comes_back_as_a_failure():
         "failure",
         "there is no agent named 'nobody'",
     )
+
+
+def test_each_message_of_a_train_is_counted_and_fails_on_its_own():
+    exchange = seated()
+    post(exchange, "a", Message("inform", "a", "nobody", (encode(1), encode(2))))
+    assert [m.performative for m in mail_for(exchange, "a")] == ["failure"] * 2
+    digest = exchange.tap.digest()
+    assert digest["links"][0] == ("inform", "a", "nobody", None, 2, 2)
+    assert [decode(m.content) for _, m in digest["tail"][:2]] == [1, 2]
 
 
 def test_an_agent_cannot_send_under_another_name():

@@ -8,7 +8,7 @@ from agentctl.agents.generators import Generators
 from agentctl.agents.runner import Runner
 from agentctl.agents.spec import Spec
 from agentctl.broker import decode
-from agentctl.broker.wire import seal, with_content
+from agentctl.broker.wire import seal, singly, with_content
 from agentctl.launch.options import build_topology
 
 
@@ -49,5 +49,6 @@ class Bench:
         if kind == "reports":
             self.reports += body
         else:
-            self.sent += [with_content(envelope, decode(envelope.content)) for envelope in body]
+            singles = [single for envelope in body for single in singly(envelope)]
+            self.sent += [with_content(envelope, decode(envelope.content)) for envelope in singles]
             self.runner.take_credit(self.runner._uncredited)

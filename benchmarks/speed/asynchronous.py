@@ -1,0 +1,57 @@
+"""What the two asyncio platforms share: a source's loop, and a process for each sink."""
+
+import asyncio
+import base64
+import multiprocessing
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from work import Work
+
+
+def to_text(content: Any) -> str:
+    """Both carry text."""
+    return content if isinstance(content, str) else "=" + base64.b64encode(content).decode()
+
+
+def wants_answer(text: str) -> bool:
+    """Reads a message. Its first character says whether to answer it."""
+    if text[1] == "=":
+        np.frombuffer(base64.b64decode(text[2:]), np.float32)
+    return text[0] == "?"
+
+
+async def drive(
+    send: Callable[[int, str], Awaitable[Any]], answers: asyncio.Queue, work: Work, count: int
+) -> float:
+    began, content, open_requests = time.perf_counter(), work.content(), 0
+    for number in range(count):
+        asks = bool(work.in_flight) or number == count - 1
+        if open_requests == work.in_flight > 0:
+            await answers.get()
+            open_requests -= 1
+        for sink in range(work.receivers):
+            await send(sink, "!?"[asks] + to_text(content))
+            open_requests += asks
+    for _ in range(open_requests):
+        await answers.get()
+    return time.perf_counter() - began
+
+
+@contextmanager
+def sinks(serve: Callable[[int, Any], None], count: int) -> Iterator[None]:
+    context = multiprocessing.get_context("spawn")
+    ready = context.Semaphore(0)
+    processes = [context.Process(target=serve, args=(n, ready), daemon=True) for n in range(count)]
+    try:
+        for process in processes:  # In turn, as SPADE's server fails registrations that overlap.
+            process.start()
+            if not ready.acquire(timeout=60):
+                raise TimeoutError("a sink did not start")
+        yield
+    finally:
+        for process in filter(lambda process: process.pid, processes):
+            process.kill()

@@ -49,6 +49,19 @@ def read_json(path: Path) -> Any:
         raise BadInput(f"cannot read {path}: {error}") from None
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib  # Most commands read none, and start sooner without it.
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+
+
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()

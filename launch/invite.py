@@ -12,8 +12,7 @@ from zmq.utils import z85
 from ..agents.settings import Section, parse
 from ..broker.curve import Invitation, Keys
 from ..broker.mistakes import BadInput
-from .folder import RunFolder, read_json, replacing
-from .options import read_toml
+from .folder import RunFolder, read_json, read_toml, replacing
 from .topology import Lending, check_address
 
 _WILDCARDS = {"0.0.0.0", "::", "*"}

@@ -43,6 +43,7 @@ class Lender:
 
         The signals `pass_on` go to the launcher, and end nothing here.
         """
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         for number in pass_on:
             signal.signal(number, lambda number, _: self._signals.append(number))
         with private_folder() as self._home:

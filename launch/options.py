@@ -6,27 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import agents
 from ..broker.mistakes import BadInput, suggest
 from .census import count_members
-from .folder import PathLike
+from .folder import PathLike, read_toml
 from .sources import beside
+from .systems import ALIASES, SYSTEMS, over_preset, read_preset, system_of
 from .topology import Topology, look_up
 
-# For each built-in system: its package, and the setting that each of its own options stands for.
-_LINKS = {name: f"links.{name}" for name in ("loss", "delay", "burst")}
-_OWN = {"env": "env.id", "net": "network.net"}
-_PAIRS = {"pairs": "agents.explorer.count", "share": "falls.share", "fall": "falls.rule"}
-_RESOURCE = {"experiment": "env.experiment", "groups": "agents.agent-0.count"}
-_COMBAT = {"comm": "model.comm", "spawn": "env.spawn", "net": "model.net"}
-SYSTEMS = {
-    "pairs": ("pairs", _OWN | _PAIRS | _LINKS),
-    "resource": ("central", _OWN | _RESOURCE),
-    "combat": ("team", _OWN | _COMBAT | _LINKS),
-}
 # Settings that may name something in a user's file or module.
 _PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
-ALIASES = {"central": "resource", "team": "combat"}
 PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
 _COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
 _BUDGETS = ("episodes", "steps", "seconds")
@@ -52,7 +40,7 @@ def build_topology(
         if name not in keys:
             raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
         assign(tables, keys[name], value)
-    cases = tables.pop("when", {}) if ALIASES.get(str(source), source) in SYSTEMS else {}
+    cases = tables.pop("when", {}) if tables.get("system") in list(SYSTEMS) else {}
     for key, value in given.items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
@@ -99,17 +87,6 @@ def on_device(topology: Topology, device: str) -> Topology:
     return Topology.from_tables(tables)
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
-
-
 def read_assignments(assignments: Assignments) -> dict[str, Any]:
     """Each `key=value`."""
     if isinstance(assignments, Mapping):
@@ -133,33 +110,28 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _read_source(source: str, preset: str | None, is_foreign: bool) -> tuple[dict[str, Any], Path]:
-    if system := SYSTEMS.get(ALIASES.get(source, source)):
-        files = Path(agents.__file__).parent / system[0]
-        presets = {path.stem: path for path in sorted(files.glob("*.toml"))}
-        foreign = presets.pop("foreign")
-        if is_foreign and preset not in (None, "default"):
-            raise BadInput(f"--preset {preset} is for the built-in task, so drop it or --env")
-        if preset is not None and preset not in presets:
-            raise BadInput(f"{source} has no preset {preset}. {suggest(preset, presets)}")
-        recipe = foreign if is_foreign else presets[preset or "default"]
-        return read_toml(presets["default"]) | read_toml(recipe), Path.cwd()
+    if (system := ALIASES.get(source, source)) in SYSTEMS:
+        return read_preset(system, preset, is_foreign), Path.cwd()
     path = Path(source)
     if not path.suffix and not path.exists():
-        raise BadInput(
-            f"{source} is not a system or a file. {suggest(source, [*SYSTEMS, *ALIASES])}"
-        )
-    if preset is not None:
+        near = suggest(source, [*SYSTEMS, *ALIASES])
+        raise BadInput(f"{source} is not a system or a file. {near}")
+    own = read_toml(path)
+    named, system = own.pop("preset", None), system_of(own)
+    if system and named != "none":
+        is_foreign = is_foreign or bool(look_up(own, "env.id"))
+        own = over_preset(own, read_preset(system, preset or named, is_foreign))
+    elif preset is not None:
         raise BadInput(f"--preset applies to a built-in system, not to {source}")
     name = "".join(c if c.isalnum() else "-" for c in path.stem)
-    return {"system": name} | read_toml(path), path.absolute().parent
+    return {"system": name} | own, path.absolute().parent
 
 
 def _that_hold(cases: dict[str, Any], tables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """The settings of each table `[when."key=value"]` whose condition is met."""
     for condition, settings in cases.items():
-        if all(
-            look_up(tables, key) == value for key, value in read_assignments([condition]).items()
-        ):
+        [(key, value)] = read_assignments([condition]).items()
+        if look_up(tables, key) == value:
             yield from settings.items()
 
 

@@ -107,6 +107,8 @@ class Topology(Section):
     model_config = ConfigDict(extra="allow")
 
     system: str = Field("fleet", pattern=r"^[\w.-]+$")
+    preset: Literal["none"] = "none"
+    """Any preset is already in these tables, so a file that is written from them needs none."""
     seed: int = Field(0, ge=0, lt=2**63)
     code: list[str] = Field(default_factory=list)
     budget: Limits = Limits()

@@ -167,7 +167,8 @@ class Explorer(Agent):
             if self.task.has_masks:
                 batch |= {"allowed": legal, "next_allowed": step.allowed}
             news += self._remember(batch)
-            for _ in range(learner.updates_due):
+            every = self.settings.play.steps_per_update or len(action)
+            for _ in range(learner.updates_due * ((self.steps % every + len(action)) // every)):
                 self._update(self.minibatch(ffol), measure=bool(step.ended.all()))
             self.steps += len(action)
             observation, legal = step.observation[~step.ended], step.allowed[~step.ended]

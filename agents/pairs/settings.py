@@ -22,6 +22,8 @@ class Rules(Section):
 class Round(Section):
     games: PositiveInt = 10
     """How many episodes make a round. They are played side by side."""
+    steps_per_update: PositiveInt | None = None
+    """Unless set, updates follow each step of the batch, however few of its games are left."""
     horizon: PositiveInt | None = None
     """Where a foreign episode is truncated. Unless set, its own limit, or else 500."""
 

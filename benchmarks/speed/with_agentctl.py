@@ -18,8 +18,9 @@ from agentctl.launch import Run, connect, up
 
 TALKERS = Path(__file__).with_name("talkers.toml")
 AGENTCTL = str(Path(sys.executable).with_name("agentctl"))
-# The peers' network, batch and rate of updates: one for each step of 8 games.
+# The peers' network, batch and rate of updates: one for every 8 steps.
 CARTPOLE = {"play.games": 8, "network.hidden": [64, 64], "learner.batch": 64, "falls.rehearse": 0}
+CARTPOLE |= {"play.steps_per_update": 8}
 CARTPOLE |= {"learner.double": False, "learner.advantage": 0, "learner.average_over": 0}
 SHORT = {
     "pairs": {"episodes": 300},

@@ -12,7 +12,8 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ...agents.settings import Section, merge, parse
 from ...broker.mistakes import BadInput
-from ..options import given_options, read_assignments, read_toml, read_value
+from ..folder import read_toml
+from ..options import given_options, read_assignments, read_value
 
 MAX_RUNS = 10_000
 

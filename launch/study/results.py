@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...broker.mistakes import BadInput
-from ..folder import RunFolder, read_json
-from ..options import read_toml
+from ..folder import RunFolder, read_json, read_toml
 from .grid import Trial, label
 from .scoring import Links, scored
 

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,7 @@ def wait_for_traffic():
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_delay_and_packet_loss_change_nothing(machines, system):
     home, east, west = machines
-    home.roughen(east, delay=0.02, loss=0.05 if system == "pairs" else 0)
+    home.roughen(east, delay=0.02, loss=0.05)
     _, *globs = SYSTEMS[system]
     launcher = invite(home, *options(system), remote=globs)
     joins = [east.join("--agents", globs[0]), west.join("--agents", globs[1])]
@@ -71,21 +72,31 @@ def test_delay_and_packet_loss_change_nothing(machines, system):
     assert outcome() == on_one_machine(system)
 
 
-def test_a_partition_and_a_machine_that_is_killed_for_good_change_nothing(machines):
+@pytest.mark.parametrize(
+    ("system", "budget", "remote"),
+    [
+        ("pairs", ["--episodes", 200], "explorer-*"),
+        ("resource", ["--steps", 64_000], "collector-*"),
+        ("combat", ["--steps", 3200], "controller-*"),
+    ],
+)
+def test_a_partition_and_a_machine_that_is_killed_for_good_change_nothing(
+    machines, system, budget, remote
+):
     home, east, west = machines
-    arguments = ["--pairs", 2, "--episodes", 200]
-    arguments += ["--set", "machines.count=2"]
-    launcher = invite(home, *arguments, remote=["explorer-*"], wait=10)
+    arguments = [*options(system), *budget, "--set", "machines.count=2"]
+    launcher = invite(home, *arguments, remote=[remote], wait=12)
     stays, dies = east.join(), west.join()
     wait_for_traffic()
     east.ip("link set eth0 down")
-    wait_until(lambda: "east is silent" in str(events("machine")))
+    mend_at = time.monotonic() + 5
+    wait_until(lambda: "east is silent" in str(events("machine")) and time.monotonic() > mend_at)
     east.ip("link set eth0 up")
     wait_until(lambda: "east is back" in str(events("machine")))
     dies.kill()
     ends(launcher), ends(stays)
     assert len(events("recovery")) == 1
-    assert hosts()["explorer-1"] == hosts()["explorer-2"] == "east"
+    assert list(hosts().values()).count("east") == 2
     agentctl("up", *arguments, "--out", "alone")
     assert outcome() == outcome("alone")
 

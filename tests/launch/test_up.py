@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import psutil
@@ -233,3 +234,19 @@ def test_the_command_line_starts_without_the_heavy_libraries():
         "import sys, agentctl.launch.cli; print({'numpy', 'pydantic', 'torch'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'system = "pairs"',
+        'agents.accumulator = { class = "agentctl.agents.pairs:Accumulator", count = 2 }',
+    ],
+)
+def test_a_file_with_a_subclass_of_a_role_gets_the_systems_settings(rest):
+    explorer = f'{{ class = "{EXAMPLES}/boltzmann.py:Boltzmann", count = 2, device = "cpu" }}'
+    Path("mine.toml").write_text(f"{rest}\nagents.explorer = {explorer}\nlearner.gamma = 0.5\n")
+    done = report("up", "mine.toml", "--episodes", 10, "--share", "self", "--out", "run")
+    assert done["agents"]["explorer-2"]["class"] == "boltzmann.py:Boltzmann"
+    learner = tomllib.loads(Path("run/config.toml").read_text())["learner"]
+    assert (learner["gamma"], learner["batch"]) == (0.5, 128)

@@ -9,7 +9,7 @@ up: .venv/installed
 	$(BIN)/agentctl up --pairs 3
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3
 
 lint: .venv/installed
 	$(BIN)/ruff check .

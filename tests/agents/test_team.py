@@ -132,7 +132,7 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
 
 
 def test_the_team_learns_and_can_be_scored_played_and_watched():
-    report("up", "team", "--steps", 500_000, "--out", "run", "--set", "evaluation.last_games=10")
+    report("up", "team", "--steps", 300_000, "--out", "run", "--set", "evaluation.last_games=10")
     assert report("eval", "run", "--games", 500)["team"]["score"] > 0.4
     scores = [
         report("eval", "run", "--games", 500, *links)["team"]

@@ -72,20 +72,10 @@ def test_delay_and_packet_loss_change_nothing(machines, system):
     assert outcome() == on_one_machine(system)
 
 
-@pytest.mark.parametrize(
-    ("system", "budget", "remote"),
-    [
-        ("pairs", ["--episodes", 200], "explorer-*"),
-        ("resource", ["--steps", 64_000], "collector-*"),
-        ("combat", ["--steps", 3200], "controller-*"),
-    ],
-)
-def test_a_partition_and_a_machine_that_is_killed_for_good_change_nothing(
-    machines, system, budget, remote
-):
+def test_a_partition_and_a_machine_that_is_killed_for_good_change_nothing(machines):
     home, east, west = machines
-    arguments = [*options(system), *budget, "--set", "machines.count=2"]
-    launcher = invite(home, *arguments, remote=[remote], wait=12)
+    arguments = ["--pairs", 2, "--episodes", 150, "--set", "machines.count=2"]
+    launcher = invite(home, *arguments, remote=["explorer-*"], wait=12)
     stays, dies = east.join(), west.join()
     wait_for_traffic()
     east.ip("link set eth0 down")

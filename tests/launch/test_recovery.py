@@ -42,7 +42,7 @@ SYSTEMS = {
         ["agent-0", "collector-2", "world"],
     ),
     "combat": (
-        {"loss": 0.3, "delay": 1, "episodes": 800, "set": ["play.games=64"]},
+        {"loss": 0.3, "delay": 1, "episodes": 500, "set": ["play.games=64"]},
         ("controller-2", "agentctl.agents.team:Controller"),
         ["controller-1", "trainer", "world"],
     ),

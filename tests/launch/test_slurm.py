@@ -55,16 +55,11 @@ def wait_for_the_queue(cluster):
     wait_until(lambda: not cluster("squeue", "--noheader"))
 
 
-def started(cluster, times=1):
-    """Slurm holds a requeued job back for a while, unless told not to."""
-
-    def has_started():
-        if "PENDING" in cluster("squeue", "--noheader", "--format=%T"):
-            cluster("sh", "-c", "scontrol update JobId=1 StartTime=now || true")
-        log = Path("run/logs/launcher.log")
-        return log.exists() and log.read_text().count("has joined") >= 2 * times
-
-    wait_until(has_started)
+def started(times=1):
+    log = Path("run/logs/launcher.log")
+    wait_until(
+        lambda: log.exists() and log.read_text().count("has joined") >= 2 * times, seconds=170
+    )
     wait_until(lambda: summary().get("status") == "running")
 
 
@@ -93,10 +88,10 @@ def test_a_requeued_job_goes_on_and_scancel_saves_and_leaves_nothing(cluster, wa
     else:
         cluster("sbatch", "--nodes=2", "--wrap", f"exec {shlex.join(up)}")
         interruption = ["scontrol", "requeue", 1]  # As for pre-emption.
-    started(cluster)
+    started()
     wait_until(lambda: summary()["agents"]["b"].get("ticks"))
     cluster(*interruption)
-    started(cluster, times=2)
+    started(times=2)
     with connect("run") as run:
         ticks = run.request("b", None).content
     cluster("scancel", 1)

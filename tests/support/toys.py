@@ -62,6 +62,7 @@ class CabinetNet(nn.Module):
         self.place = nn.Embedding(5, action_space.n)
 
     def forward(self, x):
+        assert isinstance(x, dict)
         assert (x["picture"].shape[1:], x["picture"].dtype) == ((20, 24, 3), torch.float32)
         assert (x["dials"].shape[1:], x["pair"][0].min() >= 1) == ((2,), True)
         return self.place(x["pair"][0])

@@ -125,7 +125,7 @@ class Progress:
     def _columns(self, rows: Iterable[dict[str, Any]]) -> dict[str, tuple[str, str]]:
         logged = dict.fromkeys(key for row in rows for key in row if key not in _NOT_METRICS)
         columns = self._plan.topology.columns or {key: (key, "") for key in list(logged)[:6]}
-        columns = {key: column for key, column in columns.items() if key in logged or not logged}
+        columns = {key: column for key, column in columns.items() if key in logged}
         return columns | {"messages_sent": ("messages", ",")}
 
     def _say(self, line: str) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import psutil
 from work import Work
 
 
@@ -45,7 +46,7 @@ async def drive(
 def sinks(serve: Callable[[int, Any], None], count: int) -> Iterator[None]:
     context = multiprocessing.get_context("spawn")
     ready = context.Semaphore(0)
-    processes = [context.Process(target=serve, args=(n, ready), daemon=True) for n in range(count)]
+    processes = [context.Process(target=serve, args=(n, ready)) for n in range(count)]
     try:
         for process in processes:  # In turn, as SPADE's server fails registrations that overlap.
             process.start()
@@ -54,4 +55,6 @@ def sinks(serve: Callable[[int, Any], None], count: int) -> Iterator[None]:
         yield
     finally:
         for process in filter(lambda process: process.pid, processes):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
             process.kill()

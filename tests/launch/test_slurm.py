@@ -31,7 +31,7 @@ needs_slurm = pytest.mark.skipif(
 @pytest.fixture
 def cluster():
     """A function that runs a command on the cluster's login node."""
-    script = os.environ.get("WITH_SLURM", ROOT / "tests/support/with-slurm")
+    script = ROOT / "tests/support/with-slurm"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([script, "sh", "-c", "echo $SLURM_CONF; cat"], **pipes) as sandbox:
         environment = os.environ | {"SLURM_CONF": sandbox.stdout.readline().strip()}
@@ -57,9 +57,7 @@ def wait_for_the_queue(cluster):
 
 def started(times=1):
     log = Path("run/logs/launcher.log")
-    wait_until(
-        lambda: log.exists() and log.read_text().count("has joined") >= 2 * times, seconds=170
-    )
+    wait_until(lambda: log.exists() and log.read_text().count("has joined") >= 2 * times)
     wait_until(lambda: summary().get("status") == "running")
 
 

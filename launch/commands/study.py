@@ -55,7 +55,10 @@ def sweep(
 @click.argument("folder", type=Path, metavar="DIR")
 @json_option
 def report(folder: Path, as_json: bool) -> None:
-    """Write report.html, figures and results.csv for a run or a sweep, into DIR."""
+    """Write the report of a run or a sweep.
+
+    It puts report.html, results.csv and the figures into DIR.
+    """
     _tell(folder, as_json, write=True)
 
 
@@ -78,4 +81,4 @@ def _tell(folder: Path, as_json: bool, write: bool) -> None:
         for line in tables.incidents(part):
             click.echo(one_line(line))
     if write:
-        click.echo(one_line(f"\nWrote report.html, results.csv and the figures into {folder}"))
+        click.echo(one_line(f"Wrote report.html, results.csv and the figures into {folder}"))

@@ -21,6 +21,8 @@ class Roster:
             raise ValueError(f"a team has 1 to {MAX_MEMBERS} agents, not {len(self.names)}")
         self.observations = [Observations(env.observation_space(name)) for name in self.names]
         self.actions = [Actions(env.action_space(name)) for name in self.names]
+        pairs = zip(self.observations, self.actions, strict=True)
+        self.spaces = [(observations.space, actions.space) for observations, actions in pairs]
         self.most_actions = max(actions.count for actions in self.actions)
         self.start = MASK + self.most_actions
         """Where the observation begins."""

@@ -128,7 +128,7 @@ class RunFolder:
         """Held by the launcher. The system releases it however the launcher ends."""
         with self.format.open("rb+") as file:
             for _ in range(20):  # `is_live` holds it too, for an instant.
-                if _try_lock(file, fcntl.LOCK_EX):
+                if try_lock(file, fcntl.LOCK_EX):
                     break
                 time.sleep(0.01)
             else:
@@ -138,7 +138,7 @@ class RunFolder:
     def is_live(self) -> bool:
         try:
             with self.format.open("rb") as file:
-                return not _try_lock(file, fcntl.LOCK_SH)
+                return not try_lock(file, fcntl.LOCK_SH)
         except OSError:
             return False
 
@@ -159,7 +159,7 @@ class RunFolder:
         return True
 
 
-def _try_lock(file: BinaryIO, kind: int) -> bool:
+def try_lock(file: BinaryIO, kind: int) -> bool:
     try:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..agents import Budget
 from ..broker.mistakes import BadInput, suggest
 from .census import count_members
 from .folder import PathLike, read_toml
@@ -17,7 +18,6 @@ from .topology import Topology, look_up
 _PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
 PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
 _COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
-_BUDGETS = ("episodes", "steps", "seconds")
 
 Assignments = Iterable[str] | Mapping[str, Any]
 
@@ -33,7 +33,7 @@ def build_topology(
     """The topology, and the folder that its relative paths start from."""
     options, given = given_options(options), read_assignments(set)
     tables, home = _read_source(str(source), preset, "env" in options or "env.id" in given)
-    if budget := {name: options.pop(name) for name in _BUDGETS if name in options}:
+    if budget := {name: options.pop(name) for name in Budget._fields if name in options}:
         tables["budget"] = budget
     keys = _COMMON | SYSTEMS.get(str(tables.get("system")), ("", {}))[1]
     for name, value in options.items():

@@ -44,10 +44,7 @@ class ForeignTask:
     def __init__(self, env: Foreign, play: Play, size: int) -> None:
         self._env, self._play, self._arena = env, play, arena.open_arena(env, play)
         roster = self._arena.roster
-        kinds = [
-            (o.space, a.space) for o, a in zip(roster.observations, roster.actions, strict=True)
-        ]
-        if kinds != kinds[:size] * (len(kinds) // size):
+        if roster.spaces != roster.spaces[:size] * (len(roster.spaces) // size):
             raise BadInput(f"the groups of {env.id} would have different spaces: use `up team`")
         self.encode = Joiner(roster, size)
         self._views, self._rewards = arena.survey(self._arena, env)

@@ -101,9 +101,7 @@ class Mixed(Senses):
 
     def __init__(self, roster: Roster) -> None:
         super().__init__()
-        spaces = [
-            (o.space, a.space) for o, a in zip(roster.observations, roster.actions, strict=True)
-        ]
+        spaces = roster.spaces
         firsts = [spaces.index(own) for own in spaces]
         self._roster, self._firsts = roster, sorted(set(firsts))
         kinds = torch.tensor([self._firsts.index(first) for first in firsts])

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
+from ...agents import Budget
 from ...agents.settings import Section, merge, parse
 from ...broker.mistakes import BadInput
 from ..folder import read_toml
@@ -57,10 +58,8 @@ def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
         parts = _parts(tables, Path(source)) if "sweep" in tables else {"": {"source": source}}
         trials = []
         for name, table in parts.items():
-            if {"episodes", "steps", "seconds"} & typed.keys():
-                table = {
-                    k: v for k, v in table.items() if k not in ("episodes", "steps", "seconds")
-                }
+            if typed.keys() & Budget._fields:
+                table = {key: value for key, value in table.items() if key not in Budget._fields}
             trials += _trials(name, parse(Part, merge(table, typed)), MAX_RUNS - len(trials))
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None

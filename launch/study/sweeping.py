@@ -20,7 +20,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ...broker.mistakes import BadInput, suggest
 from .. import background, foreground, submit
-from ..folder import RunFolder, read_json, write_json
+from ..folder import RunFolder, read_json, try_lock, write_json
 from ..live import RunFailed
 from ..plan import Plan
 from ..text import clock, one_line
@@ -101,23 +101,21 @@ def begin(study: list[Trial], out: Path, parts: Sequence[str]) -> list[Job]:
     kept = {(trial.part, trial.folder) for trial in earlier + chosen}
     rows = [trial._asdict() for trial in study if (trial.part, trial.folder) in kept]
     write_json(out / MANIFEST, {"format": 1, "trials": rows})
-    # A seed of every combination comes before the next seed, so an early report is of use.
     distinct: dict[str, Trial] = {}
     for trial in chosen:
         links = distinct.get(trial.folder, trial).links
         links = links + [more for more in trial.links if more not in links]
         distinct[trial.folder] = trial._replace(links=links)
     jobs = [Job(t, RunFolder(out / path), cores[Path(path).parent]) for path, t in distinct.items()]
+    # A seed of every combination comes before the next seed, so an early report is of use.
     return sorted(jobs, key=lambda job: job.trial.options["seed"])
 
 
 def run(jobs: list[Job], out: Path, at_once: int | None, console: Console) -> bool:
     """True if every run has finished."""
-    with (out / ".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"another sweep is running in {out}") from None
+    with (out / ".lock").open("wb") as lock:
+        if not try_lock(lock, fcntl.LOCK_EX):
+            raise BadInput(f"another sweep is running in {out}")
         due = [job for job in jobs if not job.is_done]
         if len(due) < len(jobs):
             console.out(f"{len(jobs) - len(due)} of {len(jobs)} runs are done already")

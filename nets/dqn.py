@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .learner import Learner, LearnerSettings
 from .losses import FORBIDDEN, action_gap, chosen, conservative_penalty, td_target
+from .memo import Memo
 from .replay import Batch, Replay
 
 
@@ -25,6 +26,8 @@ class DQNSettings(LearnerSettings, frozen=True):
     copy_every_episodes: int = Field(default=0, ge=0)
     soft_copy: float = Field(default=0.0, ge=0, le=1)
     """The share of the way that the target network moves at each update."""
+    remember_targets: bool = False
+    """The target network sees an observation once between copies. It pays where they recur."""
     reward_scale: PositiveFloat = 1.0
     reward_floor: float | None = None
     """Rewards are raised to this, after scaling, so that one disaster cannot swamp a batch."""
@@ -48,13 +51,14 @@ class DQN(Learner[DQNSettings]):
     The network returns [B, A] or, with heads, [B, H, A]. `losses` says what those mean.
     """
 
-    PARTS = (*Learner.PARTS, "target", "replay")
+    PARTS = (*Learner.PARTS, "target", "replay", "memo")
     COUNTERS = (*Learner.COUNTERS, "episodes", "mean_reward")
 
     def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
         super().__init__(net, settings, device)
         self.target = self.frozen_copy()
         self.replay = Replay(settings.replay, settings.replay_bytes)
+        self.memo = Memo(device)
         self.episodes = 0
         self.mean_reward = 0.0
 
@@ -67,7 +71,8 @@ class DQN(Learner[DQNSettings]):
     def values(self, observation: np.ndarray) -> np.ndarray:
         """The value of each action, [B, A]."""
         with torch.inference_mode():
-            return self._q(self.net, observation).sum(dim=1).cpu().numpy()
+            q = self.net(self.tensor(observation))
+            return (q if q.ndim == 2 else q.sum(dim=1)).cpu().numpy()
 
     def sample(self, rng: np.random.Generator) -> Batch:
         batch = self.replay.sample(self.settings.batch, rng)
@@ -97,18 +102,18 @@ class DQN(Learner[DQNSettings]):
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""
         settings, a_tm1 = self.settings, self.tensor(batch["action"]).long()
-        q_tm1 = self._q(self.net.train(), batch["observation"], batch.get("allowed"))
-        self.net.eval()
+        with self.training():
+            q_tm1 = self._q(self.net, batch["observation"], batch.get("allowed"))
         # The first copy comes after a forward pass, which may fit the network's input.
         if self.updates % (settings.copy_every_updates or math.inf) == 0:
-            self.pull(self.target, 1)
+            self._copy(1)
         loss = (chosen(q_tm1, a_tm1) - self.targets(batch)).square()
         if settings.conservatism:
             goes_on = self.tensor(~batch["terminated"][:, None])
             loss = loss + settings.conservatism * goes_on * conservative_penalty(q_tm1, a_tm1)
         value = self.descend(loss.mean())
         if settings.soft_copy:
-            self.pull(self.target, settings.soft_copy)
+            self._copy(settings.soft_copy)
         return value
 
     @torch.no_grad()
@@ -129,15 +134,26 @@ class DQN(Learner[DQNSettings]):
     def count_episodes(self, ended: int) -> None:
         every = self.settings.copy_every_episodes
         if every and (self.episodes + ended) // every > self.episodes // every:
-            self.pull(self.target, 1)
+            self._copy(1)
         self.episodes += ended
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A learner that never had a memo starts with an empty one."""
+        super().load_state_dict({"memo": Memo(self.device).state_dict()} | state)
+
+    def _copy(self, share: float) -> None:
+        self.pull(self.target, share)
+        self.memo.clear()
 
     def _scaled(self, reward: np.ndarray) -> np.ndarray:
         scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
         return scaled if floor is None else np.maximum(scaled, floor)
 
     def _q(self, net: nn.Module, observation: np.ndarray, allowed: Any = None) -> Tensor:
-        q = net(self.tensor(observation))
+        if net is self.target and self.settings.remember_targets:
+            q = self.memo.recall(observation, lambda new: net(self.tensor(new)))
+        else:
+            q = net(self.tensor(observation))
         q = q.unsqueeze(1) if q.ndim == 2 else q
         if allowed is None or allowed.all():
             return q

@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -9,7 +11,9 @@ import torch
 from pydantic import BaseModel, Field, PositiveFloat
 from torch import Tensor, nn
 
+from .networks import OneHot
 from .optimiser import Method, Optimiser
+from .reader import Reader, Squash
 from .replay import Batch
 
 
@@ -24,6 +28,8 @@ class LearnerSettings(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 Settings = TypeVar("Settings", bound=LearnerSettings)
+_MODELESS = {nn.Sequential, nn.ModuleList, nn.Identity, nn.Linear, nn.ReLU, nn.Flatten}
+_MODELESS |= {OneHot, Reader, Squash}
 
 
 class Learner(Generic[Settings]):
@@ -41,6 +47,7 @@ class Learner(Generic[Settings]):
         trained = [*net.parameters(), *(also_train.parameters() if also_train else ())]
         self.optimiser = Optimiser(trained, settings.optimiser)
         self.updates = 0
+        self._has_modes = not all(type(part) in _MODELESS for part in net.modules())
 
     @property
     def cooling(self) -> float:
@@ -55,6 +62,15 @@ class Learner(Generic[Settings]):
         is the old game's last.
         """
         raise NotImplementedError
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """For a small network, changing mode costs as much as a forward pass."""
+        if self._has_modes:
+            self.net.train()
+        yield
+        if self._has_modes:
+            self.net.eval()
 
     def descend(self, loss: Tensor) -> float:
         if not math.isfinite(value := loss.item()):

@@ -71,11 +71,16 @@ class StripPooling(nn.Module):
     part of the cost of convolution.
     """
 
+    adder: Tensor
+
+    def __init__(self, columns: int, channels: int) -> None:
+        super().__init__()
+        # A product, since torch is slow to sum an axis that has only a few channels inside it.
+        self.register_buffer("adder", torch.eye(channels).repeat(columns, 1), persistent=False)
+
     def forward(self, image: Tensor) -> Tensor:
-        rows, (columns, channels) = image.flatten(2), image.shape[2:]
-        # As a product, since torch is slow to sum an axis that has only a few channels inside it.
-        along_rows = rows @ torch.eye(channels, device=image.device).repeat(columns, 1)
-        return torch.cat([x.flatten(1) for x in (rows, rows.sum(dim=1), along_rows)], dim=1)
+        rows = image.flatten(2)
+        return torch.cat([x.flatten(1) for x in (rows, rows.sum(dim=1), rows @ self.adder)], dim=1)
 
 
 class ChannelsFirst(nn.Module):
@@ -95,11 +100,11 @@ def build_network(
     if settings.channels:
         layers.append(ChannelsFirst())
         for before, after in pairwise([shape[-1], *settings.channels]):
-            layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU()]
-            layers += [nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(settings.dropout)]
+            layers += [nn.Conv2d(before, after, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True)]
+            layers += [nn.ReLU(), nn.Dropout(settings.dropout)]  # The same after pooling, for less.
             shape = (*(math.ceil(side / 2) for side in shape[:2]), after)
     if settings.strips and len(shape) == 3 and not settings.channels:
-        layers.append(StripPooling())
+        layers.append(StripPooling(*shape[1:]))
         shape = (math.prod(shape) + sum(shape[:2]) * shape[-1],)
     layers += [nn.Flatten(), *dense(math.prod(shape), *settings.hidden, outputs)[:-1]]
     for layer in layers if settings.he_uniform else ():

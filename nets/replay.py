@@ -37,7 +37,10 @@ class Replay:
             return
         if not self._columns:
             self._fit(batch)
-        rows = (self._added + np.arange(count)[-self._capacity :]) % self._capacity
+        first = self._added % self._capacity
+        rows: Any = slice(first, first + count)
+        if rows.stop > self._capacity:
+            rows = (first + np.arange(count)[-self._capacity :]) % self._capacity
         for key, values in batch.items():
             if key not in self._columns:
                 self._columns[key] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)

@@ -224,6 +224,6 @@ class Explorer(Agent):
 
 def _checked(actions: Any, games: int, choices: int) -> np.ndarray:
     actions = np.asarray(actions)
-    if actions.shape != (games,) or not np.isin(actions, range(choices)).all():
+    if actions.shape != (games,) or not all(a in range(choices) for a in actions.tolist()):
         raise ValueError(f"explore must return {games} actions below {choices}, not {actions}")
     return actions.astype(np.int64)

@@ -140,7 +140,7 @@ def test_the_papers_schedules_and_network():
     assert copied == [5, 10, 15]
     assert learner.updates == bench.agent.steps - 63
     assert bench.agent.settings.epsilon.after(45_000) == pytest.approx(0.9998**45_000)
-    block = ["Conv2d", "ReLU", "MaxPool2d", "Dropout"]
+    block = ["Conv2d", "MaxPool2d", "ReLU", "Dropout"]
     layers = [type(layer).__name__ for layer in learner.net][2:]
     assert layers == [*block, *block, "Flatten", "Linear", "ReLU", "Linear"]
     assert learner.optimiser.method == "rmsprop"

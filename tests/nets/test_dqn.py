@@ -36,6 +36,30 @@ def test_it_learns_the_exact_values(device):
     np.testing.assert_allclose(learner.values(np.eye(3)), exact, atol=0.01)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("copies", [{}, {"soft_copy": 0.1}, {"copy_every_episodes": 3}])
+def test_remembered_targets_are_the_target_networks_own(device, copies):
+    plain, batch = corridor_learner(device, **copies)
+    remembering, _ = corridor_learner(device, remember_targets=True, **copies)
+    rng = np.random.default_rng(0)
+    for _ in range(35):
+        some = plain.sample(rng)
+        for learner in (plain, remembering):
+            learner.update(some)
+            learner.count_episodes(1)
+        torch.testing.assert_close(remembering.targets(batch), plain.targets(batch))
+
+
+def test_dropout_acts_in_an_update_and_nowhere_else():
+    net = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Dropout(1.0))
+    learner, batch = DQN(net, DQNSettings(copy_every_updates=1), "cpu"), corridor_learner()[1]
+    batch |= {key: batch[key].astype(np.float32) for key in ("observation", "next")}
+    before = learner.values(batch["observation"])
+    learner.update(batch)
+    assert before.all()
+    np.testing.assert_array_equal(learner.values(batch["observation"]), before)
+
+
 def test_advantage_learning_widens_the_gap_and_keeps_the_best_value():
     learner, batch = corridor_learner(advantage=0.5)
     for _ in range(600):

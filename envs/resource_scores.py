@@ -36,5 +36,6 @@ def score(team: Team, batches: Iterable[ResourceGames]) -> dict[str, Any]:
         "games": len(returns),
         "standard_error": float(returns.std() / np.sqrt(len(returns))),
         "watched_collected": taken / appeared if appeared else None,
+        "least_share": float(shares.min()) if collections.any() else None,
         "collections": dict(zip(names, shares.round(4).tolist(), strict=True)),
     }

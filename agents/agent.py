@@ -78,6 +78,8 @@ class Agent:
         return self._desk.post(Message("inform", self.name, to, content, **fields))
 
     def request(self, to: str, content: Any, **fields: Any) -> Message:
+        if not fields:
+            return self._desk.post_request(self.name, to, content)
         return self.send("request", to, content, **fields)
 
     def publish(self, topic: str, content: Any, **fields: Any) -> Message:

@@ -40,6 +40,12 @@ class Desk:
             self.when_full()
         return message
 
+    def post_request(self, sender: str, to: str, content: Any) -> Message:
+        """One with no other field but its labels."""
+        label = self.label()
+        fields = ("request", sender, to, content, *_NO_FIELDS[:6], label, label, None, None)
+        return self.post(tuple.__new__(Message, fields))
+
     def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
         """One with no other field. It joins the train of the last, if that goes the same way."""
         fields = ("inform", sender, to, content, topic, *_NO_FIELDS)

@@ -10,12 +10,14 @@ from pydantic import BaseModel
 
 from ..broker import CodecError, Message, decode, encode
 from ..broker.mistakes import BadInput
-from ..broker.wire import WINDOW, Frame, singly, with_content
+from ..broker.wire import SINGLE, WINDOW, Frame, singly, with_content
 from .agent import Agent
 from .budget import Budget
 from .desk import Desk
 from .generators import Generators
 from .state import find_unsavable
+
+_HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.
 
 
 class Runner:
@@ -60,7 +62,7 @@ class Runner:
 
     def take_mail(self, mail: list[Message]) -> None:
         for envelope in mail:
-            if type(envelope[3]) is bytes:
+            if type(envelope[3]) in SINGLE:
                 self._queue.append(envelope)
             else:
                 self._queue.append(iter(singly(with_content(envelope, map(decode, envelope[3])))))
@@ -80,8 +82,8 @@ class Runner:
 
     def work(self, seconds: float) -> None:
         """Runs the waiting hooks, then the timers now due, until `seconds` have passed."""
-        queue, now = self._queue, time.monotonic()
-        queue += self.desk.take_due(now)
+        desk, queue, now = self.desk, self._queue, time.monotonic()
+        queue += desk.take_due(now)
         until = now + seconds
         while queue and self._uncredited < WINDOW:
             item = queue.popleft()
@@ -90,8 +92,10 @@ class Runner:
                 self._handled += 1
             elif not isinstance(item, int):
                 self._ride(item, until)
-            elif timer := self.desk.timers.pop(item, None):
+            elif timer := desk.timers.pop(item, None):
                 self.agent.on_timer(decode(timer[1]))
+            if len(desk.outbox) >= _HANDFUL:
+                self.flush()
             if time.monotonic() > until:
                 break
 

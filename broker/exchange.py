@@ -10,7 +10,17 @@ from .mailbox import Mailbox
 from .message import Message
 from .requests import OpenRequests
 from .tap import Tap
-from .wire import BROKER, CLIENT_PREFIX, DIRECTORY, WINDOW, Frame, envelopes, singly, weight
+from .wire import (
+    BROKER,
+    CLIENT_PREFIX,
+    DIRECTORY,
+    WINDOW,
+    Frame,
+    envelopes,
+    singly,
+    weight,
+    with_content,
+)
 
 HARD_LIMIT = 64  # In a cycle of pauses a mailbox may grow to this many times its capacity.
 
@@ -74,8 +84,9 @@ class Exchange:
         seat = self.seats[name]
         mail = list(seat.mailbox)
         if fresh:
-            unread = set(mail)
-            mail[:0] = [r for r in self.requests if r.receiver == name and r not in unread]
+            unread = set(map(_hashable, mail))
+            asked = [request for request in self.requests if request.receiver == name]
+            mail[:0] = [request for request in asked if _hashable(request) not in unread]
         seat.mailbox = Mailbox(self._window)
         for envelope in mail:
             seat.mailbox.put(envelope, weight(envelope))
@@ -261,7 +272,7 @@ class Exchange:
 
     def _still_full(self, sender: Seat | Guest) -> set[Seat]:
         if sender.filled:
-            sender.filled = {s for s in sender.filled if s.mailbox.size > self._capacity}
+            sender.filled = {s for s in sender.filled if s.mailbox.exceeds(self._capacity)}
         return sender.filled
 
     def _may_go_on(self, sender: Seat) -> bool:
@@ -293,3 +304,7 @@ class Exchange:
         if seat.owed >= self._window:
             return "paused"
         return "finished" if seat.name in self.finished else "running"
+
+
+def _hashable(envelope: Message) -> Message:
+    return with_content(envelope, bytes(envelope.content))

@@ -1,15 +1,18 @@
 """Sockets that carry frames."""
 
 import math
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import zmq
 
-from .wire import Frame, pack, unpack
+from .wire import Frame, from_parts, pack, to_parts
 
 # pyzmq's flags are enums, and each use of one costs more than a small send.
 NOBLOCK, MORE, POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.POLLIN)
+SPIN = 200e-6  # Seconds.
 
 
 class Socket:
@@ -29,6 +32,8 @@ class Socket:
         for option, value in (defaults | options).items():
             setattr(self.raw, option, value)
         self._timeout = -1
+        self._is_brisk = False
+        self._itself = [(self.raw, POLLIN)]
 
     def __enter__(self) -> Self:
         return self
@@ -40,14 +45,31 @@ class Socket:
         self._context.destroy(linger=int(linger * 1000))
 
     def first_part(self, timeout: float | None) -> bytes | None:
+        """After a short wait it stays awake for a moment, as a sleeping core is slow to wake."""
+        if timeout is not None and timeout <= 0:
+            return self.raw.recv() if zmq.zmq_poll(self._itself, 0) else None
+        began = time.perf_counter()
+        while self._is_brisk and time.perf_counter() - began < SPIN:
+            os.sched_yield()
+            if zmq.zmq_poll(self._itself, 0):
+                return self.raw.recv()
+        part = self._sleep_for_part(_milliseconds(timeout))
+        self._is_brisk = part is not None and time.perf_counter() - began < 4 * SPIN
+        return part
+
+    def _sleep_for_part(self, millis: int) -> bytes | None:
         """One blocking call, which costs far less than a poll followed by a receive."""
-        millis = _milliseconds(timeout)
-        if millis and millis != self._timeout:
+        if millis != self._timeout:
             self.raw.rcvtimeo = self._timeout = millis
         try:
-            return self.raw.recv(0 if millis else NOBLOCK)
+            return self.raw.recv()
         except zmq.Again:
             return None
+
+    def _send_parts(self, parts: list[Any], flags: int = 0) -> None:
+        for part in parts[:-1]:
+            self.raw.send(part, flags | MORE, copy=False)
+        self.raw.send(parts[-1], flags, copy=len(parts) == 1)
 
 
 class Link(Socket):
@@ -60,14 +82,18 @@ class Link(Socket):
     def send(self, *frame: Any) -> bool:
         """False only for a link made with `immediate`, while it is not connected."""
         try:
-            self.raw.send(pack(frame), NOBLOCK)
+            self._send_parts(to_parts(frame), NOBLOCK)
         except zmq.Again:
             return False
         return True
 
     def receive(self, timeout: float | None) -> Frame | None:
         data = self.first_part(timeout)
-        return None if data is None else unpack(data)
+        return None if data is None else from_parts(data, self._further_parts())
+
+    def _further_parts(self) -> Iterator[memoryview]:
+        while True:
+            yield self.raw.recv(copy=False).buffer
 
     def _open(self, endpoint: str) -> None:
         self.raw.connect(endpoint)
@@ -80,11 +106,12 @@ class Door(Socket):
         super().__init__(zmq.ROUTER, router_handover=1, backlog=1024, **options)
         self._open(endpoint)
 
-    def send(self, address: bytes, frame: Any, to_req: bool = False) -> None:
+    def send(self, address: bytes, frame: Frame) -> None:
         self.raw.send(address, MORE)
-        if to_req:
-            self.raw.send(b"", MORE)
-        self.raw.send(pack(frame))
+        self._send_parts(to_parts(frame))
+
+    def answer_req(self, address: bytes, fields: dict[str, Any]) -> None:
+        self._send_parts([address, b"", pack(fields)])
 
     def receive(self, timeout: float | None) -> tuple[bytes, list[memoryview]] | None:
         if (address := self.first_part(timeout)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from .message import Message
-from .wire import singly, weight, with_content
+from .wire import SINGLE, singly, weight, with_content
 
 
 class Mailbox:
@@ -19,11 +19,15 @@ class Mailbox:
 
     def __len__(self) -> int:
         contents = (envelope[3] for envelope, _ in chain(self._delivered, self._waiting))
-        return sum(1 if type(content) is bytes else len(content) for content in contents)
+        return sum(1 if type(content) in SINGLE else len(content) for content in contents)
 
     def __iter__(self) -> Iterator[Message]:
         for envelope, _ in chain(self._delivered, self._waiting):
             yield from singly(envelope)
+
+    def exceeds(self, capacity: int) -> bool:
+        """There is always room for two, or large messages could never overlap on their way."""
+        return self.size > capacity and len(self._waiting) + len(self._delivered) > 2
 
     def put(self, envelope: Message, size: int) -> None:
         self._waiting.append((envelope, size))
@@ -43,7 +47,7 @@ class Mailbox:
         while handled > 0:
             envelope, size = self._delivered.popleft()
             freed += size
-            handled -= 1 if type(envelope[3]) is bytes else len(envelope[3])
+            handled -= 1 if type(envelope[3]) in SINGLE else len(envelope[3])
             if handled < 0:  # The agent is partway through this train.
                 rest = with_content(envelope, envelope[3][handled:])
                 self._delivered.appendleft((rest, size := weight(rest)))

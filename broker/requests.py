@@ -24,9 +24,9 @@ class OpenRequests:
         return (request for entries in self._open.values() for request, _ in entries)
 
     def open(self, request: Message, now: float) -> None:
-        self._open.setdefault(_key(request), []).append((request, now))
+        self._open.setdefault(key := _key(request), []).append((request, now))
         if request.reply_by is not None:
-            heapq.heappush(self.deadlines, (request.reply_by, _key(request)))
+            heapq.heappush(self.deadlines, (request.reply_by, key))
 
     def close(self, answer: Message, now: float) -> float | None:
         """Ends the request that `answer` is for, and returns how long it took."""

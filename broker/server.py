@@ -23,6 +23,7 @@ from .wire import (
     check_train,
     client_name,
     envelopes,
+    from_parts,
     pack,
     singly,
     unpack,
@@ -81,7 +82,7 @@ class Server:
         if address == LAUNCHER:
             self._obey(unpack(parts[0]))
         elif self._restored and address.startswith(AGENT_PREFIX):
-            self._from_agent(address, unpack(parts[0]))
+            self._from_agent(address, from_parts(parts[0], iter(parts[1:])))
         elif self._open:
             self._from_outside(address, parts)
         else:
@@ -130,7 +131,7 @@ class Server:
             self.exchange.tap.dropped += 1
             return
         try:
-            frame = unpack(parts[0])
+            frame = from_parts(parts[0], iter(parts[1:]))
             for row in frame[1] if frame[0] == "post" else ():
                 check_train(Message._make(row))
             self._from_agent(address, frame)
@@ -153,7 +154,10 @@ class Server:
             self.exchange.tap.dropped += 1
             reason = encode(str(error) or "the frame is not valid msgpack")
             answer = Message("not-understood", BROKER, name, reason, in_reply_to="")
-            self.door.send(address, _fields(answer) if plain else ("mail", [answer]), plain)
+            if plain:
+                self.door.answer_req(address, _fields(answer))
+            else:
+                self.door.send(address, ("mail", [answer]))
             if name not in self.exchange.guests:
                 del self._addresses[name]
 
@@ -220,7 +224,7 @@ class Server:
         else:
             answer = None
         if answer:
-            self.door.send(self._addresses[name], _fields(answer), to_req=True)
+            self.door.answer_req(self._addresses[name], _fields(answer))
             self._dismiss(name)
 
     def _repeat_publications(self) -> None:

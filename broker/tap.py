@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from .message import Message
-from .wire import singly, with_content
+from .wire import SINGLE, singly, with_content
 
 TAIL = 200
 TAIL_BYTES = 256 << 10
@@ -26,9 +26,11 @@ class Tap:
         link = self._links[
             envelope.performative, envelope.sender, envelope.receiver, envelope.topic
         ]
-        if type(content := envelope[3]) is bytes:
+        if type(content := envelope[3]) in SINGLE:
             link[0] += 1
             link[1] += len(content)
+            if len(content) > TAIL_BYTES and not self.record:  # Else it would be kept alive.
+                envelope = with_content(envelope, len(content))
         else:
             link[0] += len(content)
             link[1] += sum(map(len, content))
@@ -48,13 +50,14 @@ class Tap:
 
     def _newest_first(self) -> Iterator[tuple[float, Message]]:
         for time, train in reversed(self._latest):
-            yield from ((time, envelope) for envelope in reversed(list(singly(train))))
+            singles = [train] if type(train.content) is int else list(singly(train))
+            yield from ((time, envelope) for envelope in reversed(singles))
 
     def _tail(self) -> list[tuple[float, Message]]:
         """The latest messages. Where a content does not fit, its size stands in for it."""
         tail, room = [], TAIL_BYTES
         for time, envelope in islice(self._newest_first(), TAIL):
-            size = len(envelope.content)
+            size = content if type(content := envelope.content) is int else len(content)
             tail.append((time, envelope if size <= room else with_content(envelope, size)))
             room -= size if size <= room else 0
         return tail[::-1]

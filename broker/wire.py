@@ -2,10 +2,14 @@
 
 An agent's informs that follow one another to one receiver or topic travel as a train: one envelope
 whose content is a sequence of contents. The broker then does its work once for them all.
+
+A large content travels as freight: a part of its own after the frame, which nobody copies. In a
+process that has received it, it is a `memoryview` of that part.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import msgpack
@@ -15,7 +19,7 @@ from .message import PERFORMATIVES, Message
 
 Frame = tuple[Any, ...]
 
-PROTOCOL = 1  # Raise it with any change to a frame that passes between machines.
+PROTOCOL = 2  # Raise it with any change to a frame that passes between machines.
 
 # Socket addresses. Only a remote one may pass the gate, and any other at the door is a guest's.
 LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
@@ -27,6 +31,9 @@ CHUNK = 4 << 20
 WINDOW = 1 << 20  # Bytes under way on one link before its sender waits.
 _OVERHEAD = 400  # What an envelope takes in memory beyond its content.
 COUPLING = 48  # The same for each further message of a train.
+FREIGHT = 64 << 10  # From this size on, a part of its own is cheaper than the copies.
+SINGLE = (bytes, memoryview)  # The types of one message's content, as against a train's.
+_content = itemgetter(3)
 _TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
 
 
@@ -35,6 +42,29 @@ pack = packing()
 
 def unpack(data: bytes | memoryview) -> Any:
     return msgpack.unpackb(data, use_list=False)
+
+
+def to_parts(frame: Frame) -> list[Any]:
+    """A frame with freight is wrapped, so that its reader knows how many parts follow."""
+    mail = frame[1] if frame[0] in ("post", "mail") else ()
+    if not mail or max(map(len, map(_content, mail))) < FREIGHT:
+        return [pack(frame)]
+    places = [n for n, e in enumerate(mail) if type(e[3]) in SINGLE and len(e[3]) >= FREIGHT]
+    light = _with_contents(frame, places, repeat(b""))
+    return [pack(("freight", places, light)), *(mail[place][3] for place in places)]
+
+
+def from_parts(first: bytes | memoryview, rest: Iterator[memoryview]) -> Frame:
+    """It takes from `rest` only what belongs to this frame."""
+    frame = unpack(first)
+    return _with_contents(frame[2], frame[1], rest) if frame[0] == "freight" else frame
+
+
+def _with_contents(frame: Frame, places: Iterable[int], contents: Iterator[Any]) -> Frame:
+    mail = list(frame[1])
+    for place, content in zip(places, contents, strict=False):
+        mail[place] = with_content(mail[place], content)
+    return (frame[0], mail, *frame[2:])
 
 
 def envelopes(rows: Iterable[tuple[Any, ...]]) -> list[Message]:
@@ -48,14 +78,14 @@ def chunks(data: bytes) -> Iterator[bytes]:
 
 def weight(envelope: Message) -> int:
     """What an envelope counts against windows and mailboxes, in bytes."""
-    if type(content := envelope[3]) is bytes:
+    if type(content := envelope[3]) in SINGLE:
         return len(content) + _OVERHEAD
     return sum(map(len, content)) + _OVERHEAD + COUPLING * (len(content) - 1)
 
 
 def singly(envelope: Message) -> Iterable[Message]:
     """An envelope for each message of a train."""
-    if type(envelope[3]) is bytes:
+    if type(envelope[3]) in SINGLE:
         return (envelope,)
     columns: list[Any] = list(map(repeat, envelope))
     columns[3] = envelope[3]
@@ -101,7 +131,7 @@ def check(envelope: Message) -> Message:
         raise ValueError("a message needs either a receiver or a topic")
     if envelope.topic is not None and envelope.performative != "inform":
         raise ValueError("only an inform can be published")
-    if type(envelope.content) is not bytes:
+    if type(envelope.content) not in SINGLE:
         raise ValueError("content must be bytes: a value encoded with msgpack")
     if (size := len(envelope.content)) > MAX_CONTENT:
         raise ValueError(f"the content takes {size:,} bytes, and the limit is {MAX_CONTENT:,}")

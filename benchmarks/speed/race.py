@@ -3,6 +3,7 @@
 Usage: race.py PEERS_PYTHON ROUNDS [WORK ...]
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -47,6 +48,9 @@ def spell(values: list[float]) -> str:
 def main(peers_python: str, rounds: str, *wanted: str) -> None:
     if any(stats.isup for name, stats in psutil.net_if_stats().items() if name != "lo"):
         sys.exit("Some peers probe outside addresses. Use `make bench`, which has no network.")
+    # pip has compiled the peers. Python would compile agentctl on first use, unless told not to.
+    for package in ("agents", "broker", "envs", "launch", "nets"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(int(rounds)):
         for contestant, works in HEATS:

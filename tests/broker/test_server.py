@@ -12,6 +12,7 @@ import pytest
 import zmq
 from harness import EXAMPLES, agentctl, fleet, report, summary, wait_until
 
+from agentctl.broker.wire import FREIGHT
 from agentctl.launch import Undelivered, up
 
 
@@ -38,6 +39,14 @@ def test_req_socket_gets_one_final_reply_each_time(ask):
         assert ask({"receiver": "keeper"}) == ("inform", [7])
         assert ask({"receiver": "nobody"})[0] == "failure"
         assert ask({"receiver": "directory"})[1]["echo"]["role"] == "echo"
+
+
+def test_large_contents_keep_their_place_among_small_ones(ask):
+    sizes = [1, FREIGHT, 2, 3 * FREIGHT, FREIGHT - 4, 20 << 20, 3]
+    with up(fleet(echo="Echo", relay="Relay"), out="run", record=True) as run:
+        sent = [bytes([n]) * size for n, size in enumerate(sizes)]
+        assert run.request("relay", sent).content == sent
+        assert ask({"receiver": "echo", "content": msgpack.packb(sent[3])}) == ("inform", sent[3])
 
 
 def test_bad_frames_are_not_understood_and_the_rest_are_served(ask):

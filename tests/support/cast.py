@@ -75,6 +75,21 @@ class Echo(Agent):
         self.reply(message, message.content)
 
 
+class Relay(Agent):
+    """Asks `echo` for each item at once, and answers with what came back."""
+
+    def on_request(self, message):
+        self.asked, self.echoes = message, []
+        for item in message.content:
+            self.request("echo", item)
+
+    def on_reply(self, message):
+        if message.performative == "inform":
+            self.echoes.append(message.content)
+        if len(self.echoes) == len(self.asked.content):
+            self.reply(self.asked, self.echoes)
+
+
 class Patient(Agent):
     """Answers requests only when told to, and then on a timer."""
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..envs.episodes import EVALUATION_SEEDS
 from ..envs.matches import Arena, Matches, Step
 from .foreign import Foreign
 from .loading import trying
-from .policy import mean_return
+from .policy import mean_return, tally
 from .roles import Play
 
 GAMES_AT_ONCE = 32
@@ -21,36 +20,33 @@ Player = Callable[[Matches], Iterator[Step]]
 """It plays every game to its end, and drops each from the batch as it ends."""
 
 
-def open_arena(env: Foreign, play: Play, **more: Any) -> Arena:
+def open_arena(env: Foreign, play: Play) -> Arena:
     with trying(f"use {env.id}"):
-        arena = Arena(partial(env.parallel, **more), play.horizon)
+        arena = Arena(env.id, env.parallel, play.horizon)
     if play.members not in (None, count := len(arena.roster.names)):
         raise BadInput(f"play.members is {play.members}, but {env.id} has {count} agents")
     return arena
 
 
-def survey(arena: Arena, env: Foreign) -> tuple[np.ndarray, np.ndarray]:
-    with trying(f"play {env.id}"):
+def survey(arena: Arena) -> tuple[np.ndarray, np.ndarray]:
+    with trying(f"play {arena.name}"):
         return arena.survey()
 
 
 def score(arena: Arena, player: Player, games: int, seed: int) -> dict[str, Any]:
     rng, returns = np.random.default_rng(seed), []
     for left in range(games, 0, -GAMES_AT_ONCE):
-        totals = np.zeros(min(left, GAMES_AT_ONCE))
-        for step in player(arena.matches(len(totals), rng, EVALUATION_SEEDS)):
-            totals += step.reward
-            returns += totals[step.ended].tolist()
-            totals = totals[~step.ended]
+        count = min(left, GAMES_AT_ONCE)
+        returns += tally(player(arena.matches(count, rng, EVALUATION_SEEDS)), count)
     return mean_return(returns)
 
 
-def scenes(env: Foreign, play: Play, player: Player, seed: int) -> Iterator[scene.Scene]:
-    arena = open_arena(env, play, render_mode="rgb_array")
-    game = arena.matches(1, np.random.default_rng(seed), EVALUATION_SEEDS)
+def scenes(arena: Arena, player: Player, seed: int) -> Iterator[scene.Scene]:
+    with trying(f"draw {arena.name}"):
+        game = arena.for_show().matches(1, np.random.default_rng(seed), EVALUATION_SEEDS)
     render, total = game.matches[0].env.render, 0.0
     for clock, step in enumerate(itertools.chain([None], player(game))):
         total += step.reward[0] if step else 0
         if not (step and step.terminated[0]):  # By then the next game has begun.
-            with trying(f"draw {env.id}"):
+            with trying(f"draw {arena.name}"):
                 yield scene.of_picture(render(), f"step {clock}", f"return {total:.4g}")

@@ -1,6 +1,7 @@
 """Users' own environments: the `[env]` table that names one, and the making of it."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -22,11 +23,12 @@ class Foreign(Section):
         import gymnasium
 
         source, _, name = self.id.rpartition(":")
-        if source and (import_source(source) and name.isidentifier()):
-            is_id = name in gymnasium.registry
-            env = self._call(gymnasium.make if is_id else find(self.id), [name] * is_id, more)
+        if source:
+            import_source(source)  # It may register the id.
+        if source and name.isidentifier() and name not in gymnasium.registry:
+            env = self._call(find(self.id), more)
         else:
-            env = self._call(gymnasium.make, [name], more | {"disable_env_checker": True})
+            env = self._call(partial(gymnasium.make, name, disable_env_checker=True), more)
         if hasattr(env, "possible_agents"):
             raise BadInput(f"{self.id} has several agents: use `up central` or `up team`")
         if not hasattr(env, "action_space"):
@@ -38,15 +40,15 @@ class Foreign(Section):
         found = find(self.id) if ":" in self.id else import_source(self.id)
         if not callable(factory := getattr(found, "parallel_env", found)):
             raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
-        env = self._call(factory, [], more)
+        env = self._call(factory, more)
         if not hasattr(env, "possible_agents") or hasattr(env, "agent_iter"):
             kind = type(env).__name__
             raise BadInput(f"{self.id} gave a {kind}, not a PettingZoo parallel environment")
         return env
 
-    def _call(self, factory: Any, names: list[str], more: dict[str, Any]) -> Any:
+    def _call(self, factory: Any, more: dict[str, Any]) -> Any:
         with trying(f"make {self.id}"):
-            return factory(*names, **copy.deepcopy(self.model_extra or {}) | more)
+            return factory(**copy.deepcopy(self.model_extra or {}) | more)
 
 
 def unless_named(rules: type[BaseModel]) -> BeforeValidator:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,16 @@ def outputs(net: Any, observations: np.ndarray) -> np.ndarray:
     batch = torch.from_numpy(observations).to(next(net.parameters()).device)
     with torch.inference_mode():
         return net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
+
+
+def tally(steps: Iterable[Any], games: int) -> list[float]:
+    """The returns of a batch of games, each of which leaves the batch as it ends."""
+    totals, returns = np.zeros(games), []
+    for step in steps:
+        totals += step.reward
+        returns += totals[step.ended].tolist()
+        totals = totals[~step.ended]
+    return returns
 
 
 def mean_return(returns: Sequence[float]) -> dict[str, Any]:

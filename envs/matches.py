@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,10 +72,13 @@ class Match:
 class Arena:
     """Makes games of one environment, and keeps the instances for the next batch."""
 
-    def __init__(self, make: Callable[[], Any], horizon: int | None) -> None:
-        self._make, self._envs = make, [make()]
+    def __init__(self, name: str, make: Callable[..., Any], horizon: int | None) -> None:
+        self.name, self._make, self._envs = name, make, [make()]
         self.roster = Roster(self._envs[0])
         self._horizon = horizon or getattr(self._envs[0].unwrapped, "max_cycles", None) or HORIZON
+
+    def for_show(self) -> "Arena":
+        return Arena(self.name, partial(self._make, render_mode="rgb_array"), self._horizon)
 
     def matches(
         self, games: int, rng: np.random.Generator, seeds: tuple[int, int] = TRAINING_SEEDS

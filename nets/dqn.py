@@ -27,7 +27,7 @@ class DQNSettings(LearnerSettings, frozen=True):
     soft_copy: float = Field(default=0.0, ge=0, le=1)
     """The share of the way that the target network moves at each update."""
     remember_targets: bool = False
-    """The target network sees an observation once between copies. It pays where they recur."""
+    """On the CPU, the target network sees an observation once between copies, if they recur."""
     reward_scale: PositiveFloat = 1.0
     reward_floor: float | None = None
     """Rewards are raised to this, after scaling, so that one disaster cannot swamp a batch."""
@@ -57,8 +57,9 @@ class DQN(Learner[DQNSettings]):
     def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
         super().__init__(net, settings, device)
         self.target = self.frozen_copy()
-        self.replay = Replay(settings.replay, settings.replay_bytes)
-        self.memo = Memo(device)
+        on_cpu = device == "cpu"
+        self.replay = Replay(settings.replay, settings.replay_bytes, None if on_cpu else device)
+        self.memo, self._remembers = Memo(), settings.remember_targets and on_cpu
         self.episodes = 0
         self.mean_reward = 0.0
 
@@ -139,7 +140,7 @@ class DQN(Learner[DQNSettings]):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A learner that never had a memo starts with an empty one."""
-        super().load_state_dict({"memo": Memo(self.device).state_dict()} | state)
+        super().load_state_dict({"memo": Memo().state_dict()} | state)
 
     def _copy(self, share: float) -> None:
         self.pull(self.target, share)
@@ -149,8 +150,8 @@ class DQN(Learner[DQNSettings]):
         scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
         return scaled if floor is None else np.maximum(scaled, floor)
 
-    def _q(self, net: nn.Module, observation: np.ndarray, allowed: Any = None) -> Tensor:
-        if net is self.target and self.settings.remember_targets:
+    def _q(self, net: nn.Module, observation: Any, allowed: Any = None) -> Tensor:
+        if net is self.target and self._remembers:
             q = self.memo.recall(observation, lambda new: net(self.tensor(new)))
         else:
             q = net(self.tensor(observation))

@@ -92,8 +92,9 @@ class Learner(Generic[Settings]):
         for behind, ahead in zip(follower.buffers(), self.net.buffers(), strict=True):
             behind.copy_(ahead)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+    def tensor(self, array: np.ndarray | Tensor) -> Tensor:
+        tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
+        return tensor if self.device == "cpu" else tensor.to(self.device)
 
     def state_dict(self) -> dict[str, Any]:
         # A finite loss can still have an infinite gradient, which the next loss would show.

@@ -17,13 +17,12 @@ class Memo:
     It is saved with the learner, since the last bits of an output depend on the batch around it.
     """
 
-    def __init__(self, device: str) -> None:
-        self._device = device
+    def __init__(self) -> None:
         self.clear()
 
     def clear(self) -> None:
         self._rows: dict[bytes, int] = {}
-        self._outputs = torch.zeros(0, device=self._device)
+        self._outputs = torch.zeros(0)
 
     def recall(self, observations: np.ndarray, compute: Callable[[np.ndarray], Tensor]) -> Tensor:
         """What `compute` gives, which is called only on the observations that are new."""
@@ -33,12 +32,12 @@ class Memo:
         if new := {key: place for place, key in enumerate(keys) if key not in self._rows}:
             self._outputs = torch.cat([self._outputs, compute(observations[list(new.values())])])
             self._rows.update(zip(new, itertools.count(len(self._rows))))
-        rows = torch.from_numpy(np.array([self._rows[key] for key in keys]))
-        return self._outputs.index_select(0, rows.to(self._device))
+        rows = np.array([self._rows[key] for key in keys])
+        return self._outputs.index_select(0, torch.from_numpy(rows))
 
     def state_dict(self) -> dict[str, Any]:
         return {"keys": list(self._rows), "outputs": self._outputs}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._rows = dict(zip(state["keys"], itertools.count()))
-        self._outputs = state["outputs"].to(self._device, copy=True)
+        self._outputs = state["outputs"]

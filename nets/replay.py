@@ -3,11 +3,15 @@
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-Batch = dict[str, np.ndarray]
+Batch = dict[str, Any]
 """Transitions by column: `observation`, `action`, `reward`, `terminated`, `next` and any other.
 
-Where not every action is allowed, `allowed` and `next_allowed` say which are."""
+Where not every action is allowed, `allowed` and `next_allowed` say which are. Each is a NumPy
+array, except that a replay on a device gives its observations as tensors there."""
+_OBSERVATIONS = ("observation", "next")
 
 
 def join(*batches: Batch) -> Batch:
@@ -15,17 +19,24 @@ def join(*batches: Batch) -> Batch:
     first, *rest = [batch for batch in batches if batch]
     if not rest:
         return first
-    return {key: np.concatenate([first[key], *(b[key] for b in rest)]) for key in first}
+    return {key: _concatenate(first[key], [batch[key] for batch in rest]) for key in first}
+
+
+def _concatenate(first: Any, rest: list[Any]) -> Any:
+    if isinstance(first, Tensor):
+        return torch.cat([first, *(torch.as_tensor(x, device=first.device) for x in rest)])
+    return np.concatenate([first, *rest])
 
 
 class Replay:
     """Keeps the latest transitions: `capacity` of them, or as many as fit `most_bytes`.
 
-    The first batch sets its columns.
+    The first batch sets its columns. Given a `device` with room for them, observations go there
+    once, and no minibatch has to carry them over again.
     """
 
-    def __init__(self, capacity: int, most_bytes: int = 2**62) -> None:
-        self._capacity, self._most_bytes = capacity, most_bytes
+    def __init__(self, capacity: int, most_bytes: int = 2**62, device: str | None = None) -> None:
+        self._capacity, self._most_bytes, self._device = capacity, most_bytes, device
         self._columns: Batch = {}
         self._added = 0
 
@@ -43,8 +54,10 @@ class Replay:
             rows = (first + np.arange(count)[-self._capacity :]) % self._capacity
         for key, values in batch.items():
             if key not in self._columns:
-                self._columns[key] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
-            self._columns[key][rows] = values[-self._capacity :]
+                self._columns[key] = self._new_column(key, values)
+            column, latest = self._columns[key], values[-self._capacity :]
+            is_array = type(column) is np.ndarray
+            column[rows] = latest if is_array else torch.as_tensor(latest, device=self._device)
         self._added += count
 
     @property
@@ -53,10 +66,14 @@ class Replay:
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         rows = rng.integers(len(self), size=size)
-        return {key: column.take(rows, axis=0) for key, column in self._columns.items()}
+        return {
+            key: column.take(rows, axis=0) if type(column) is np.ndarray else column[rows]
+            for key, column in self._columns.items()
+        }
 
     def state_dict(self) -> dict[str, Any]:
         filled = {key: column[: len(self)] for key, column in self._columns.items()}
+        filled |= {k: x.cpu().numpy() for k, x in filled.items() if isinstance(x, Tensor)}
         return {"columns": filled, "added": self._added, "capacity": self._capacity}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -74,3 +91,13 @@ class Replay:
     def _fit(self, batch: Batch) -> None:
         row_bytes = sum(column[:1].nbytes for column in batch.values())
         self._capacity = max(min(self._capacity, self._most_bytes // row_bytes), 1)
+        if self._device and self._device.startswith("cuda"):
+            free, _ = torch.cuda.mem_get_info(self._device)
+            if self._capacity * row_bytes > free // 4:  # Other learners may share the device.
+                self._device = None
+
+    def _new_column(self, key: str, values: np.ndarray) -> Any:
+        shape = (self._capacity, *values.shape[1:])
+        if self._device and key in _OBSERVATIONS:
+            return torch.zeros(shape, dtype=torch.as_tensor(values).dtype, device=self._device)
+        return np.zeros(shape, values.dtype)

@@ -12,9 +12,7 @@ from ...envs.resource_scores import score
 from ...envs.resource_solver import optimal_return
 from ...envs.scene import Scene
 from .. import arena
-from ..foreign import Foreign
 from ..policy import Policy, outputs
-from ..roles import Play
 from .inputs import Encoder
 from .joint import Joiner, best_moves
 
@@ -63,11 +61,9 @@ class TeamPolicy(Policy):
 class ArenaPolicy(Policy):
     """For a user's environment, by its own names. Pass `infos` too, if the masks are in them."""
 
-    def __init__(
-        self, nets: list[Any], encode: Joiner, games: Arena, env: Foreign, play: Play
-    ) -> None:
+    def __init__(self, nets: list[Any], encode: Joiner, games: Arena) -> None:
         super().__init__(nets[0])
-        self.nets, self._encode, self._arena, self._task = nets, encode, games, (env, play)
+        self.nets, self._encode, self._arena = nets, encode, games
 
     def __call__(self, observation: dict[Any, Any], infos: Any = None) -> dict[Any, Any]:
         views = self._arena.roster.views(observation, infos or {}, 0)
@@ -78,7 +74,7 @@ class ArenaPolicy(Policy):
         return arena.score(self._arena, self._play, games or 200, seed)
 
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
-        return arena.scenes(*self._task, self._play, seed)
+        return arena.scenes(self._arena, self._play, seed)
 
     def _play(self, games: Matches) -> Iterator[Step]:
         while len(games):

@@ -42,12 +42,12 @@ class ForeignTask:
     heads = 1
 
     def __init__(self, env: Foreign, play: Play, size: int) -> None:
-        self._env, self._play, self._arena = env, play, arena.open_arena(env, play)
+        self._arena = arena.open_arena(env, play)
         roster = self._arena.roster
         if roster.spaces != roster.spaces[:size] * (len(roster.spaces) // size):
             raise BadInput(f"the groups of {env.id} would have different spaces: use `up team`")
         self.encode = Joiner(roster, size)
-        self._views, self._rewards = arena.survey(self._arena, env)
+        self._views, self._rewards = arena.survey(self._arena)
 
     def network(self, outputs: int, settings: NetworkSettings) -> nn.Module:
         sample = self.encode(self._views[: len(self.encode.moves)])[0]
@@ -57,4 +57,4 @@ class ForeignTask:
         return reward_unit(self._rewards, gamma)
 
     def judge(self, nets: list[Any]) -> ArenaPolicy:
-        return ArenaPolicy(nets, self.encode, self._arena, self._env, self._play)
+        return ArenaPolicy(nets, self.encode, self._arena)

@@ -12,7 +12,7 @@ from ...envs.episodes import EVALUATION_SEEDS, Episodes, Step
 from ...envs.scene import Scene, of_picture
 from ..exploration import best
 from ..loading import trying
-from ..policy import Policy, mean_return, outputs
+from ..policy import Policy, mean_return, outputs, tally
 
 _AT_ONCE = 10
 USUAL_EFFORT, _MOST_GAMES = 10_000, 300
@@ -78,13 +78,15 @@ class EpisodePolicy(Policy):
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         """With no number of `games`, as many as take `effort` steps, from 10 to 300."""
         rng, returns, falls, steps = np.random.default_rng(seed), [], 0, 0
+
+        def counted(step: Step) -> Step:
+            nonlocal falls, steps
+            falls, steps = falls + int(step.fell.sum()), steps + len(step.fell)
+            return step
+
         while (left := (games or _MOST_GAMES) - len(returns)) and (games or steps < self.effort):
-            totals = np.zeros(min(left, _AT_ONCE))
-            for step in self._play(self._games, rng.integers(*EVALUATION_SEEDS, size=len(totals))):
-                totals += step.reward
-                falls, steps = falls + int(step.fell.sum()), steps + len(totals)
-                returns += totals[step.ended].tolist()
-                totals = totals[~step.ended]
+            seeds = rng.integers(*EVALUATION_SEEDS, size=min(left, _AT_ONCE))
+            returns += tally(map(counted, self._play(self._games, seeds)), len(seeds))
         return mean_return(returns) | {"falls": falls}
 
     def scenes(self, seed: int = 0) -> Iterator[Scene]:

@@ -4,15 +4,14 @@ import numpy as np
 
 from ...envs.border import STAY
 from ...nets import DQN, Batch
-from .falls import to_batch, to_rows
 
 
 def stay_transitions(batch: Batch, target: float | None) -> Batch:
     """For each fall in `batch`, a last transition that makes `target` the target of "stay"."""
-    if target is None:
+    if target is None or not (count := int(batch["fell"].sum())):
         return {}
-    falls = to_rows(batch, batch["fell"])
-    return to_batch([fall | {"action": STAY, "reward": target} for fall in falls])
+    falls = {key: column[batch["fell"]] for key, column in batch.items()}
+    return falls | {"action": np.full(count, STAY), "reward": np.full(count, target)}
 
 
 def accuracy(learner: DQN, batch: Batch, stay: Batch) -> float:

@@ -28,7 +28,7 @@ class Controller(Agent):
     settings: TeamSettings
 
     def setup(self) -> None:
-        self.net: TeamNet = self.settings.network(self.settings.senses())
+        self.net: TeamNet = self.settings.network(self.settings.senses(self.settings.task()))
         self.net.to(self.device).eval()
         team = self.peers("controller-*")
         index = team.index(self.name)

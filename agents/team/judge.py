@@ -10,15 +10,12 @@ import torch
 
 from ...envs.combat import CombatGames, Rules
 from ...envs.combat_scene import show
-from ...envs.matches import Matches, Step
+from ...envs.matches import Arena, Matches, Step
 from ...envs.scene import Scene
 from ...nets.team import Decision
 from .. import arena
-from ..foreign import Foreign
 from ..links import LinkSettings, Losses
 from ..policy import Policy, outputs
-from ..roles import Play
-from .world import WorldSettings
 
 _AT_ONCE = 2000
 
@@ -109,9 +106,9 @@ class CombatPolicy(TalkingPolicy):
 class ArenaPolicy(TalkingPolicy):
     """For a user's environment, by its own names. Pass `infos` too, if the masks are in them."""
 
-    def __init__(self, net: Any, env: Foreign, play: Play, links: LinkSettings) -> None:
+    def __init__(self, net: Any, games: Arena, links: LinkSettings) -> None:
         super().__init__(net, links)
-        self._task, self._arena = (env, play), arena.open_arena(env, play)
+        self._arena = games
 
     def __call__(self, observation: dict[Any, Any], infos: Any = None) -> dict[Any, Any]:
         roster = self._arena.roster
@@ -121,13 +118,13 @@ class ArenaPolicy(TalkingPolicy):
         return arena.score(self._arena, self._play, games or 200, seed)
 
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
-        return arena.scenes(*self._task, self._play, seed)
+        return arena.scenes(self._arena, self._play, seed)
 
     def _play(self, games: Matches) -> Iterator[Step]:
         return (step for _, step in self.fight(games))
 
 
-def team_policy(net: Any, settings: WorldSettings) -> TalkingPolicy:
-    if isinstance(settings.env, Foreign):
-        return ArenaPolicy(net, settings.env, settings.play, settings.links)
-    return CombatPolicy(net, settings.env, settings.links)
+def team_policy(net: Any, task: Arena | Rules, links: LinkSettings) -> TalkingPolicy:
+    if isinstance(task, Arena):
+        return ArenaPolicy(net, task, links)
+    return CombatPolicy(net, task, links)

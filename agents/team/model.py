@@ -9,6 +9,8 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from ...broker.mistakes import BadInput, suggest
+from ...envs.combat import Rules
+from ...envs.matches import Arena
 from ...nets.comm import Attention, Comm, CommNet, Concat, Silence
 from ...nets.team import Senses, TeamNet
 from .. import q_networks
@@ -38,10 +40,13 @@ class Model(Section):
 class TeamSettings(WorldSettings):
     model: Model = Model()
 
-    def senses(self) -> Senses:
-        if isinstance(self.env, Foreign):
-            return Mixed(open_arena(self.env, self.play).roster)
-        return (Grid if self.model.senses == "grid" else Flat)(self.env)
+    def task(self) -> Arena | Rules:
+        return open_arena(self.env, self.play) if isinstance(self.env, Foreign) else self.env
+
+    def senses(self, task: Arena | Rules) -> Senses:
+        if isinstance(task, Arena):
+            return Mixed(task.roster)
+        return (Grid if self.model.senses == "grid" else Flat)(task)
 
     def network(self, senses: Senses) -> TeamNet:
         model = self.model

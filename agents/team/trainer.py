@@ -8,12 +8,12 @@ from pydantic import Field
 
 from ...broker import Message
 from ...envs.combat import WIN
+from ...envs.matches import Arena
 from ...nets import DQN, PPO, Batch, DQNSettings, Learner, PPOSettings
 from ...nets.losses import reward_unit
 from .. import arena
 from ..agent import Agent
 from ..exploration import Epsilon
-from ..foreign import Foreign
 from ..policy import Policy
 from ..roles import Evaluation
 from ..settings import Section
@@ -45,11 +45,10 @@ class Trainer(Agent):
     reward_unit: float
 
     def setup(self) -> None:
-        settings, senses, unit = self.settings, self.settings.senses(), 1.0
-        if isinstance(settings.env, Foreign) and isinstance(senses, Mixed):
-            views, rewards = arena.survey(
-                arena.open_arena(settings.env, settings.play), settings.env
-            )
+        settings, task, unit = self.settings, self.settings.task(), 1.0
+        senses = settings.senses(task)
+        if isinstance(task, Arena) and isinstance(senses, Mixed):
+            views, rewards = arena.survey(task)
             senses.fit(views)
             unit = reward_unit(rewards, getattr(settings, settings.training.learner).gamma)
         net = settings.network(senses)
@@ -58,7 +57,8 @@ class Trainer(Agent):
             if settings.training.learner == "ppo"
             else DQN(net, settings.dqn, self.device)
         )
-        self.fixtures(judge=team_policy(self.learner.policy, settings), reward_unit=unit)
+        judge = team_policy(self.learner.policy, task, settings.links)
+        self.fixtures(judge=judge, reward_unit=unit)
         self.version = self.episodes = self.steps = 0
         self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
 

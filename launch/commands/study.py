@@ -43,8 +43,7 @@ def sweep(
     from ..study import grid, sweeping
 
     study = grid.read_study(source, options)
-    trials = sweeping.begin(study, out, part)
-    is_whole = sweeping.run(trials, out, jobs, Console(stderr=as_json))
+    is_whole = sweeping.sweep(study, out, part, jobs, Console(stderr=as_json))
     _tell(out, as_json, write=False)
     if not as_json:
         click.echo(one_line(f"Draw the figures with: agentctl report {out}"))

@@ -9,7 +9,8 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -81,41 +82,19 @@ class Job:
         return True
 
 
-def begin(study: list[Trial], out: Path, parts: Sequence[str]) -> list[Job]:
-    """Checks every combination, then claims the folder."""
+def sweep(
+    study: list[Trial], out: Path, parts: Sequence[str], at_once: int | None, console: Console
+) -> bool:
+    """Checks every combination before it touches `out`. True if every run has finished."""
     names = list(dict.fromkeys(trial.part for trial in study))
     for unknown in set(parts) - set(names):
         raise BadInput(f"there is no part {unknown}. {suggest(unknown, filter(None, names))}")
     chosen = [trial for trial in study if not parts or trial.part in parts]
-    cells = {Path(trial.folder).parent: trial for trial in chosen}
+    cells = {_cell(trial): trial for trial in chosen}
     cores = {cell: _check(trial) for cell, trial in cells.items()}
-    if out.exists() and not (out / MANIFEST).exists() and (out.is_file() or any(out.iterdir())):
-        raise BadInput(f"{out} is not an empty folder or a sweep. Choose another --out")
-    earlier = read_trials(out) if (out / MANIFEST).exists() else []
-    if {trial.folder for trial in earlier} - {trial.folder for trial in study}:
-        raise BadInput(
-            f"{out} holds a sweep with other settings. You can add seeds and values to it; "
-            "for anything else, choose another --out"
-        )
-    out.mkdir(parents=True, exist_ok=True)
-    kept = {(trial.part, trial.folder) for trial in earlier + chosen}
-    rows = [trial._asdict() for trial in study if (trial.part, trial.folder) in kept]
-    write_json(out / MANIFEST, {"format": 1, "trials": rows})
-    distinct: dict[str, Trial] = {}
-    for trial in chosen:
-        links = distinct.get(trial.folder, trial).links
-        links = links + [more for more in trial.links if more not in links]
-        distinct[trial.folder] = trial._replace(links=links)
-    jobs = [Job(t, RunFolder(out / path), cores[Path(path).parent]) for path, t in distinct.items()]
-    # A seed of every combination comes before the next seed, so an early report is of use.
-    return sorted(jobs, key=lambda job: job.trial.options["seed"])
-
-
-def run(jobs: list[Job], out: Path, at_once: int | None, console: Console) -> bool:
-    """True if every run has finished."""
-    with (out / ".lock").open("wb") as lock:
-        if not try_lock(lock, fcntl.LOCK_EX):
-            raise BadInput(f"another sweep is running in {out}")
+    with _claim(out):
+        _record(study, chosen, out)
+        jobs = [Job(t, RunFolder(out / t.folder), cores[_cell(t)]) for t in _distinct(chosen)]
         due = [job for job in jobs if not job.is_done]
         if len(due) < len(jobs):
             console.out(f"{len(jobs) - len(due)} of {len(jobs)} runs are done already")
@@ -124,6 +103,45 @@ def run(jobs: list[Job], out: Path, at_once: int | None, console: Console) -> bo
         elif due:
             _run_here(due, at_once, console)
     return all(job.is_done for job in jobs)
+
+
+@contextmanager
+def _claim(out: Path) -> Iterator[None]:
+    lock = out / ".lock"
+    is_taken = out.is_file() or (out.exists() and any(path != lock for path in out.iterdir()))
+    if is_taken and not (out / MANIFEST).exists():
+        raise BadInput(f"{out} is not an empty folder or a sweep. Choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    with lock.open("wb") as file:
+        if not try_lock(file, fcntl.LOCK_EX):
+            raise BadInput(f"another sweep is running in {out}")
+        yield
+
+
+def _record(study: list[Trial], chosen: list[Trial], out: Path) -> None:
+    earlier = read_trials(out) if (out / MANIFEST).exists() else []
+    if {trial.folder for trial in earlier} - {trial.folder for trial in study}:
+        raise BadInput(
+            f"{out} holds a sweep with other settings. You can add seeds and values to it; "
+            "for anything else, choose another --out"
+        )
+    kept = {(trial.part, trial.folder) for trial in earlier + chosen}
+    rows = [trial._asdict() for trial in study if (trial.part, trial.folder) in kept]
+    write_json(out / MANIFEST, {"format": 1, "trials": rows})
+
+
+def _distinct(trials: list[Trial]) -> list[Trial]:
+    """A seed of every combination comes before the next seed, so an early report is of use."""
+    by_folder: dict[str, Trial] = {}
+    for trial in trials:
+        links = by_folder.get(trial.folder, trial).links
+        links = links + [more for more in trial.links if more not in links]
+        by_folder[trial.folder] = trial._replace(links=links)
+    return sorted(by_folder.values(), key=lambda trial: trial.options["seed"])
+
+
+def _cell(trial: Trial) -> Path:
+    return Path(trial.folder).parent
 
 
 def _check(trial: Trial) -> int:

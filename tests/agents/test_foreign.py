@@ -100,7 +100,7 @@ def test_a_mixed_team_whose_member_leaves_learns_what_only_the_other_sees(system
 
 
 def test_a_truncated_game_shows_its_last_view_and_then_spends_a_step_on_starting():
-    games = Arena(toys.Relay, None).matches(1, np.random.default_rng(0))
+    games = Arena("relay", toys.Relay, None).matches(1, np.random.default_rng(0))
     steps = [(games.step(np.zeros((2, 1), int)), games.observe()[:, 0, 0]) for _ in range(4)]
     assert [bool(step.ended[0]) for step, _ in steps] == [False, False, True, False]
     assert [bool(step.valid[0]) for step, _ in steps] == [True, True, True, False]

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agentctl.broker import decode, encode
-from agentctl.nets import DQN, DQNSettings, NetworkSettings, Replay, build_network
+from agentctl.nets import DQN, DQNSettings, NetworkSettings, Replay, build_network, join
 from agentctl.nets.losses import lambda_returns, td_target
 from agentctl.nets.optimiser import Optimiser
 
@@ -36,11 +36,10 @@ def test_it_learns_the_exact_values(device):
     np.testing.assert_allclose(learner.values(np.eye(3)), exact, atol=0.01)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("copies", [{}, {"soft_copy": 0.1}, {"copy_every_episodes": 3}])
-def test_remembered_targets_are_the_target_networks_own(device, copies):
-    plain, batch = corridor_learner(device, **copies)
-    remembering, _ = corridor_learner(device, remember_targets=True, **copies)
+def test_remembered_targets_are_the_target_networks_own(copies):
+    plain, batch = corridor_learner(**copies)
+    remembering, _ = corridor_learner(remember_targets=True, **copies)
     rng = np.random.default_rng(0)
     for _ in range(35):
         some = plain.sample(rng)
@@ -48,6 +47,21 @@ def test_remembered_targets_are_the_target_networks_own(device, copies):
             learner.update(some)
             learner.count_episodes(1)
         torch.testing.assert_close(remembering.targets(batch), plain.targets(batch))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_replay_on_a_device_teaches_the_same_and_is_saved_as_one_on_the_host(device):
+    (held, batch), (hosted, _) = corridor_learner(device), corridor_learner(device)
+    held.replay, hosted.replay = Replay(15, device=device), Replay(15)
+    for learner in (held, hosted):
+        rng = np.random.default_rng(0)
+        for _ in range(4):
+            learner.replay.add(batch)
+            learner.update(join(learner.sample(rng), batch))
+    assert held.sample(rng)["next"].device.type == device
+    assert encode(held.state_dict()) == encode(hosted.state_dict())
+    held.load_state_dict(decode(encode(hosted.state_dict())))
+    assert encode(held.state_dict()) == encode(hosted.state_dict())
 
 
 def test_dropout_acts_in_an_update_and_nowhere_else():

@@ -7,7 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 from ..broker import Message, encode
-from ..broker.wire import COUPLING, MAX_FIELD, WINDOW, Frame, check, seal, weight, with_content
+from ..broker.wire import (
+    COUPLING,
+    MAX_FIELD,
+    WINDOW,
+    Frame,
+    check,
+    encode_content,
+    seal,
+    weight,
+    with_content,
+)
 
 _BATCH = WINDOW // 4  # So much mail is posted at once, even from within a hook.
 _NO_FIELDS = (None,) * 9
@@ -49,7 +59,7 @@ class Desk:
     def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
         """One with no other field. It joins the train of the last, if that goes the same way."""
         fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
-        message, data = tuple.__new__(Message, fields), encode(content)
+        message, data = tuple.__new__(Message, fields), encode_content(content)
         if (train := self._train) and self._way == (to, topic) and len(data) < _BATCH:
             if len(train) == 1:
                 self.outbox[-1] = with_content(self.outbox[-1], train)

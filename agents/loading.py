@@ -5,7 +5,7 @@ import linecache
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import decode_source
 from pathlib import Path
@@ -54,6 +54,17 @@ def find(target: str) -> Any:
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise BadInput(f"{source} has no {name}. {suggest(name, public)}")
     return getattr(module, name)
+
+
+def lazily(package: str, **modules: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, for names that bring torch or NumPy, which others do without."""
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+
+    return find
 
 
 @contextmanager

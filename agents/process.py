@@ -10,18 +10,22 @@ from typing import Any
 from ..broker.curve import Invitation, Line
 from ..broker.link import Link
 from ..broker.mistakes import BadInput
-from ..broker.wire import Frame, chunks, envelopes
+from ..broker.wire import Frame, envelopes
 from . import device
 from .budget import Budget
 from .desk import Desk
 from .generators import Generators
 from .runner import Runner
-from .settings import as_table
+from .settings import Section, as_table
 from .spec import Spec
 
 # A busy agent posts and looks for orders this often. What it sends in between shares a frame.
 TICK = 0.001
 LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
+
+# Once in the fork server, which would otherwise leave it to each child.
+Spec.model_rebuild()
+Section.model_rebuild()
 
 
 class Process:
@@ -78,7 +82,7 @@ class Process:
                 self._state += chunk
             case ("restore", fresh):
                 if self._state:
-                    runner.restore(bytes(self._state), fresh)
+                    runner.restore(self._state, fresh)
                 self._state.clear()
                 self._link.send("ready", runner.desk.subscriptions())
             case ("go", occasion, run_seconds):
@@ -86,7 +90,7 @@ class Process:
             case ("save",):
                 runner.flush()
                 runner.held = True
-                for chunk in chunks(runner.save()):
+                for chunk in runner.save():
                     self._link.send("state", chunk)
                 self._link.send("saved")
             case ("stop",):

@@ -1,7 +1,5 @@
 """What the roles of the built-in systems share."""
 
-import importlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,17 +9,6 @@ from ..broker import Message
 from .agent import Agent
 from .budget import Budget
 from .settings import Section
-
-
-def lazily(package: str, **modules: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, for roles that bring torch, which the others do without."""
-
-    def find(name: str) -> Any:
-        if name not in modules:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
-
-    return find
 
 
 def content_of(reply: Message) -> Any:

@@ -8,9 +8,10 @@ from typing import Any
 import zstandard
 from pydantic import BaseModel
 
-from ..broker import CodecError, Message, decode, encode
+from ..broker import CodecError, Message, decode
+from ..broker.codec import encode_in_pieces
 from ..broker.mistakes import BadInput
-from ..broker.wire import SINGLE, WINDOW, Frame, singly, with_content
+from ..broker.wire import CHUNK, SINGLE, WINDOW, Frame, singly, with_content
 from .agent import Agent
 from .budget import Budget
 from .desk import Desk
@@ -117,20 +118,21 @@ class Runner:
         self.agent.on_stop()
         self.flush()
 
-    def save(self) -> bytes:
+    def save(self) -> Iterator[bytes]:
+        """The state, compressed, in chunks. No hook may run until the last has been taken."""
         own = self.agent.state_dict()
         state = {"agent": own, "desk": self.desk.state_dict()}
         try:
-            data = encode(state | {"generators": self._generators.state_dict()})
+            pieces = encode_in_pieces(state | {"generators": self._generators.state_dict()})
         except CodecError as error:
             key = find_unsavable(own)
             raise BadInput(
                 f"{f'the attribute {key!r}' if key else 'its state'} cannot be saved: {error}. "
                 "Give it a state_dict, or override the agent's state_dict and load_state_dict"
             ) from None
-        return zstandard.compress(data, level=1)
+        return _compressed(pieces)
 
-    def restore(self, saved: bytes, fresh: bool) -> None:
+    def restore(self, saved: bytes | bytearray, fresh: bool) -> None:
         """A `fresh` agent takes over timers and subscriptions, but keeps what `setup` made."""
         state = decode(zstandard.decompress(saved))
         self.desk.load_state_dict(state["desk"])
@@ -161,3 +163,10 @@ class Runner:
             agent.on_request(message)
         else:
             agent.on_message(message)
+
+
+def _compressed(pieces: list[Any]) -> Iterator[bytes]:
+    chunker = zstandard.ZstdCompressor(level=1).chunker(sum(map(len, pieces)), CHUNK)
+    for piece in pieces:
+        yield from chunker.compress(piece)
+    yield from chunker.finish()

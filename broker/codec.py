@@ -3,11 +3,15 @@
 NumPy and torch are imported only when a value needs them, so that commands start quickly.
 """
 
+import math
+import os
 import random
+import struct
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,14 +68,49 @@ EXTENSIONS = {
 }
 # For these a subclass loses nothing that matters. Any other is refused rather than changed.
 _WITH_SUBCLASSES = {"generic", "Tensor", "Path"}
-_codes: dict[type, int] = {}
+_ARRAYS = (1, 3)
 
 
-def encode(value: Any) -> bytes:
+def encoding(most_bytes: float) -> Callable[[Any], bytes]:
+    """A value to bytes. An array of more than `most_bytes` is refused before it is copied."""
+
+    def split(item: Any) -> Any:
+        if (size := getattr(item, "nbytes", 0)) > most_bytes:
+            raise ValueError(f"an array takes {size:,} bytes, and the limit is {most_bytes:,}")
+        return _split(0, item)
+
+    def encode(value: Any) -> bytes:
+        try:
+            return pack(value)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise _refusal(error) from None
+
+    pack = packing(default=split, strict_types=True)
+    return encode
+
+
+def encode_in_pieces(value: Any) -> list[bytes | memoryview]:
+    """The bytes of `encode`, with the memory of large arrays and tensors lent and not copied."""
+    gap, lent = msgpack.ExtType(0, os.urandom(16)), []
+
+    def split(item: Any) -> Any:
+        if (code := _code_of(type(item))) not in _ARRAYS:
+            return _split(0, item)
+        *layout, data = EXTENSIONS[code].split(item)
+        if type(data) is not memoryview:
+            return msgpack.ExtType(code, encode([*layout, data]))
+        # msgpack's headers of a long `bin`, in place of an empty one, and of a long `ext`.
+        head = encode([*layout, b""])[:-2] + struct.pack(">BI", 0xC6, len(data))
+        lent.append([struct.pack(">BIB", 0xC9, len(head) + len(data), code) + head, data])
+        return gap
+
     try:
-        return _PACKERS[0](value)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise CodecError(str(error)) from None
+        skeleton = msgpack.packb(value, default=split, strict_types=True)
+    except (ValueError, TypeError, RecursionError, struct.error) as error:
+        raise _refusal(error) from None
+    first, *rest = skeleton.split(msgpack.packb(gap))
+    pieces = ((*array, after) for array, after in zip(lent, rest, strict=True))
+    return [first, *chain.from_iterable(pieces)]
 
 
 def decoding(joins: dict[int, Callable[[Any], Any]]) -> Callable[[bytes], Any]:
@@ -95,9 +134,6 @@ def decoding(joins: dict[int, Callable[[Any], Any]]) -> Callable[[bytes], Any]:
     return decode
 
 
-decode = decoding({})
-
-
 def packing(**options: Any) -> Callable[[Any], bytes]:
     """`msgpack.packb`, without its cost of making a new packer for each value."""
     idle: list[msgpack.Packer] = []
@@ -115,12 +151,15 @@ def packing(**options: Any) -> Callable[[Any], bytes]:
 
 
 def _split(depth: int, value: Any) -> Any:
-    kind = type(value)
-    if kind is defaultdict:
+    if (code := _code_of(type(value))) is None:
         return dict(value)
-    code = _codes.get(kind) or _codes.setdefault(kind, _find_code(kind))
     data = _PACKERS[_deeper(depth)](EXTENSIONS[code].split(value))
     return tuple.__new__(msgpack.ExtType, (code, data))  # Its own constructor is slow.
+
+
+def _refusal(error: Exception) -> CodecError:
+    is_deep = "recursion" in str(error)
+    return CodecError("it holds itself, or is nested hundreds deep" if is_deep else str(error))
 
 
 def _deeper(depth: int) -> int:
@@ -129,7 +168,11 @@ def _deeper(depth: int) -> int:
     return depth + 1
 
 
-def _find_code(kind: type) -> int:
+@cache
+def _code_of(kind: type) -> int | None:
+    """None for a `defaultdict`, which travels as a plain one."""
+    if kind is defaultdict:
+        return None
     for code, (module, name, _, _) in EXTENSIONS.items():
         base = getattr(sys.modules.get(module), name, None)
         if base and (kind is base or (name in _WITH_SUBCLASSES and issubclass(kind, base))):
@@ -138,3 +181,4 @@ def _find_code(kind: type) -> int:
 
 
 _PACKERS = [packing(default=partial(_split, n), strict_types=True) for n in range(MAX_DEPTH + 1)]
+encode, decode = encoding(math.inf), decoding({})

@@ -32,7 +32,7 @@ def split_tensor(tensor: Any) -> list[Any]:
 
     flat = tensor.detach().cpu().resolve_conj().reshape(-1)
     raw = flat.clone(memory_format=torch.contiguous_format) if flat.stride(0) != 1 else flat
-    data = raw.view(torch.uint8).numpy().tobytes()
+    data = _raw(raw.view(torch.uint8).numpy())
     return [str(tensor.dtype).removeprefix("torch."), list(tensor.shape), data]
 
 

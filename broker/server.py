@@ -51,6 +51,7 @@ class Server:
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._ending: Frame | None = None
+        self._is_stirred = True
 
     def step(self, patience: float | None) -> None:
         """Waits that long for a frame, takes in a burst of them, and sends all that is due."""
@@ -112,6 +113,7 @@ class Server:
                 self._open = True
                 self._admit_early()
             case ("snapshot",):
+                self._is_stirred = not self.exchange.quiet
                 self._send_digest()
                 self._report_ending()
                 snapshot = pack(self.exchange.state_dict())
@@ -123,6 +125,7 @@ class Server:
         if frame[0] != "post":
             self.door.send(LAUNCHER, ("report", address, frame))
         elif name := self._seated.get(address):
+            self._is_stirred = True
             self.exchange.post(name, envelopes(frame[1]), *frame[2:])
 
     def _from_afar(self, address: bytes, parts: list[memoryview]) -> None:
@@ -189,6 +192,7 @@ class Server:
 
     def _submit(self, number: int, envelope: Message) -> None:
         if self.exchange.submit(number, envelope):
+            self._is_stirred = True
             self.journal.append(number, envelope)
 
     def _dismiss(self, name: str) -> None:
@@ -234,7 +238,8 @@ class Server:
         self.exchange.publications.clear()
 
     def _send_digest(self) -> None:
-        self.door.send(LAUNCHER, ("digest", self.exchange.tap.digest(), self.exchange.directory()))
+        news = self.exchange.tap.digest(), self.exchange.directory(), self._is_stirred
+        self.door.send(LAUNCHER, ("digest", *news))
         self._digest_due = None
 
     def _report_ending(self) -> None:

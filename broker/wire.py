@@ -14,7 +14,7 @@ from typing import Any
 
 import msgpack
 
-from .codec import encode, packing
+from .codec import encoding, packing
 from .message import PERFORMATIVES, Message
 
 Frame = tuple[Any, ...]
@@ -37,7 +37,7 @@ _content = itemgetter(3)
 _TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
 
 
-pack = packing()
+pack, encode_content = packing(), encoding(MAX_CONTENT)
 
 
 def unpack(data: bytes | memoryview) -> Any:
@@ -98,7 +98,7 @@ def client_name(address: bytes) -> str:
 
 def seal(message: Message) -> Message:
     """The envelope of a message, or a `ValueError` that says why it cannot be sent."""
-    return check(with_content(message, encode(message.content)))
+    return check(with_content(message, encode_content(message.content)))
 
 
 def with_content(message: Message, content: Any) -> Message:

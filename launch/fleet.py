@@ -83,6 +83,9 @@ class Fleet:
         """Set when the run goes quiet: whether an agent has finished, and who waits for whom."""
         self.deadline = inf
         self.is_open = False
+        self.is_stirred = True
+        """Whether anything may have happened since the last cut."""
+        self.state_came_at = -inf
         self._machines = site.machines
         self._plan, self._endpoints = plan, endpoints
         self._processes, self._ledger, self._pause = site.processes, ledger, pause
@@ -302,9 +305,9 @@ class Fleet:
                     self._troubles.append(Raised(member.process, f"its report is bad: {error}"))
             case ("report", address, report) if self._machines:
                 self._machines.take(address, report)
-            case ("digest", digest, directory):
+            case ("digest", digest, directory, is_stirred):
                 self._ledger.add_digest(digest)
-                self.directory = directory
+                self.directory, self.is_stirred = directory, is_stirred
             case ("snapshot", state, segment):
                 self._snapshot = state, segment
             case ("ending", ending):
@@ -318,6 +321,7 @@ class Fleet:
                 self._ledger.add_reports(member.spec, reports)
             case ("state", chunk):
                 member.state.append(chunk)
+                self.state_came_at = time.monotonic()
             case ("loaded", *details):
                 member.stage = "loaded"
                 member.device, member.settings, member.declared = details

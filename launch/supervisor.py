@@ -50,6 +50,7 @@ class Supervisor:
         self._signals: set[int] = set()
         self._stop_by = inf
         self._recoveries = 0
+        self._is_unsaved = False
         self._probation, self._gauge = Probation(), Gauge()
         self._swaps: deque[tuple[bytes, Swap]] = deque()
         self._tick_due = self._summary_due = self._checkpoint_due = 0.0
@@ -99,7 +100,7 @@ class Supervisor:
 
     def _interrupt(self, number: int, *_: object) -> None:
         if self.interrupted and number == signal.SIGINT:
-            self._stop_by = 0  # A second Ctrl-C gives up on the checkpoint.
+            self._stop_by = -inf  # A second Ctrl-C gives up on the checkpoint.
         self._signals.add(number)
         self.stop()
 
@@ -184,11 +185,15 @@ class Supervisor:
                 self._swap()
             elif specs := fleet.misplaced():
                 self._move(specs)
-            elif time.monotonic() >= self._checkpoint_due:
+            elif time.monotonic() >= self._checkpoint_due and self._has_moved_on():
                 self._checkpoint()
             else:
                 self._pause()
                 fleet.listen()
+
+    def _has_moved_on(self) -> bool:
+        """Since the last checkpoint. Under a budget of time, so has an idle fleet."""
+        return self._fleet.is_stirred or bool(self.plan.topology.budget.seconds) or self._is_unsaved
 
     def _checkpoint(self) -> None:
         began = time.monotonic()
@@ -200,7 +205,7 @@ class Supervisor:
 
     def _keep(self, cut: Cut) -> bool:
         """Makes `cut` the one to go back to. False if it could not be written."""
-        self.plan.cut = cut
+        self.plan.cut, self._is_unsaved = cut, True
         oldest = min([cut.segment, *(trial.before.segment for trial in self._probation.trials())])
         try:
             self._ledger.flush(durable=True)
@@ -208,11 +213,13 @@ class Supervisor:
         except OSError as error:
             self._note("disk", f"a checkpoint failed ({error.strerror}); the previous one stands")
             return False
+        self._is_unsaved = False
         return True
 
     def _end(self, cut: Cut, status: str) -> str:
         kept = self._keep(cut)
-        self._stop_by += 2  # For `on_stop`, whatever the checkpoint took.
+        if self._stop_by > -inf:  # For `on_stop`, whatever the checkpoint took.
+            self._stop_by = max(self._stop_by, time.monotonic()) + 2
         self._fleet.stop()
         if not kept:
             self.error = (
@@ -308,9 +315,15 @@ class Supervisor:
             if self._ledger.changed and now >= self._summary_due:
                 self._write_summary("running")
         if self._stop_by < inf:  # Before the fleet has opened there is nothing to save.
-            self._fleet.deadline = self._stop_by if self._fleet.is_open else 0
+            self._fleet.deadline = self._deadline() if self._fleet.is_open else -inf
         elif self.site.allocation and (story := self.site.allocation.trouble()):
             raise Stuck(story)
+
+    def _deadline(self) -> float:
+        """A stop does not give up on a large state while it keeps arriving."""
+        if self._stop_by == -inf:
+            return -inf
+        return max(self._stop_by, self._fleet.state_came_at + STOP_SECONDS)
 
     def _obey(self, asker: bytes, command: tuple[Any, ...]) -> None:
         match command:

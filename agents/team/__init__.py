@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..roles import lazily
+from ..loading import lazily
 from .world import World
 
 if TYPE_CHECKING:

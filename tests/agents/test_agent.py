@@ -108,7 +108,7 @@ class Beginner(Agent):
 def test_a_beginners_attributes_all_survive():
     old = Bench(Beginner)
     old.agent.step()
-    saved = old.runner.save()
+    saved = b"".join(old.runner.save())
     expected = [old.agent.step() for _ in range(3)]
     new = Bench(Beginner, "another-seed")
     new.runner.restore(saved, fresh=False)
@@ -126,4 +126,4 @@ def test_a_network_that_setup_does_not_make_is_not_restored_as_a_dict():
     old = Bench(Diarist)
     old.agent.net = torch.nn.Linear(1, 1)
     with pytest.raises(ValueError, match=r"'net'.*setup must make"):
-        Bench(Diarist).runner.restore(old.runner.save(), fresh=False)
+        Bench(Diarist).runner.restore(b"".join(old.runner.save()), fresh=False)

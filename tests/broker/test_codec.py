@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from agentctl.broker import CodecError, Message, decode, encode
+from agentctl.broker.codec import encode_in_pieces
 
 atoms = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 keys = st.recursive(atoms | st.binary(), lambda inner: st.tuples(inner, inner), max_leaves=3)
@@ -80,6 +81,30 @@ def test_generators_go_on_where_they_were():
 def test_what_would_not_come_back_is_refused(value):
     with pytest.raises(CodecError, match="cannot encode"):
         encode([value])
+
+
+def test_pieces_are_the_same_bytes_and_lend_large_arrays():
+    large = np.arange(40_000.0)
+    value = {"a": [large, large[::2], np.arange(3), (large,)], "b": torch.arange(40_000), "c": 1}
+    pieces = encode_in_pieces(value)
+    assert b"".join(pieces) == encode(value)
+    assert any(np.shares_memory(np.frombuffer(piece, "u1"), large) for piece in pieces)
+
+
+def test_mangled_bytes_are_refused_or_are_a_value_that_can_travel_again():
+    rng, refused = np.random.default_rng(0), 0
+    samples = [np.eye(2), np.int8(1), np.zeros(1, "i1,f4"), torch.ones(2), (1, {2}), 2**70]
+    samples += [deque("a"), Counter("a"), Path("a"), Message("inform", "a", "b"), rng]
+    for whole in [bytearray(encode(sample)) for sample in samples] * 300:
+        mangled, place = whole.copy(), rng.integers(len(whole))
+        mangled[place : place + rng.integers(3)] = rng.bytes(rng.integers(3))
+        try:
+            value = decode(mangled[: len(whole) - (rng.random() < 0.1)])
+        except CodecError:
+            refused += 1
+        else:
+            assert type(decode(encode(value))) is type(value)
+    assert 1000 < refused < 3000
 
 
 def test_nesting_is_limited_both_ways():

@@ -67,6 +67,31 @@ def test_resume_clears_the_sockets_of_a_run_that_was_killed_whole():
     assert not old.exists()
 
 
+def test_content_past_the_limits_is_refused_in_little_memory():
+    script = """if True:
+        import functools, resource, sys
+        import numpy as np, psutil
+        from agentctl.launch import connect
+
+        vast = {"array": np.zeros(4 << 30, np.uint8)}  # Untouched, so it takes no memory.
+        deep = functools.reduce(lambda inner, _: [inner], range(5000), [])
+        with connect("run") as run:
+            room = psutil.Process().memory_info().vms + (200 << 20)
+            resource.setrlimit(resource.RLIMIT_AS, (room, room))
+            for content in (vast, deep):
+                try:
+                    run.inform("keeper", content)
+                except ValueError as error:
+                    print(error)
+            print(run.request("keeper", None).content)
+    """
+    with up(fleet(keeper="Keeper"), out="run"):
+        lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert "the limit is 268,435,456" in lines[0]
+    assert "nested" in lines[1]
+    assert lines[2:] == ["[]"]
+
+
 def mangled_frames(count):
     rng, envelope = np.random.default_rng(0), seal(Message("request", "x", "echo", np.arange(3)))
     oddities = [None, -1, 2**63, 1.5, "", "x" * 2000, b"\xff", [], [[]], {"a": 1}, True]

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -193,6 +194,32 @@ def test_down_names_a_frozen_agent_and_keeps_the_last_checkpoint():
         assert agentctl("down").stderr.startswith("keeper did not answer")
         assert not marked_processes()
     assert (checkpoint_number(), summary()["status"]) == (0, "stopped")
+
+
+def test_down_waits_for_a_state_that_keeps_arriving():
+    agentctl("up", fleet(keeper="Trickler"), "--out", "run", "--detach")
+    agentctl("send", "keeper", "--inform", 7)
+    Path("slow").touch()
+    assert not agentctl("down").stderr
+    Path("slow").unlink()
+    for journal in Path("run/checkpoints").glob("*.journal"):
+        journal.unlink()
+    agentctl("resume", "run", "--detach")
+    assert report("send", "keeper", "--request", "null") == [7]
+    agentctl("down")
+
+
+def test_an_idle_fleet_is_saved_again_only_when_something_happens():
+    first_seen = {}
+
+    def has_settled():
+        return time.monotonic() - first_seen.setdefault(checkpoint_number(), time.monotonic()) > 2
+
+    with up(fleet({"checkpoint_seconds": 0.01}, keeper="Keeper"), out="run") as run:
+        wait_until(has_settled)
+        idle = checkpoint_number()
+        run.inform("keeper", 1)
+        wait_until(lambda: checkpoint_number() > idle)
 
 
 def test_a_launcher_killed_in_mid_checkpoint_leaves_no_process_and_resumes():

@@ -12,6 +12,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from agentctl.agents import Agent
+from agentctl.broker.link import Link
+from agentctl.broker.wire import CHUNK
 
 
 class Keeper(Agent):
@@ -244,6 +246,21 @@ class Hoarder(Keeper):
     def setup(self):
         super().setup()
         self.hoard = self.rng.integers(256, size=10_000_000, dtype=np.uint8)
+
+
+class Trickler(Keeper):
+    """Once the file `slow` exists, its state takes longer to arrive than a stop would wait."""
+
+    def setup(self):
+        super().setup()
+        self.hoard = self.rng.integers(256, size=8 * CHUNK, dtype=np.uint8)
+        send = Link.send
+
+        def slowly(link, *frame):
+            time.sleep(0.8 if frame[0] == "state" and Path("slow").exists() else 0)
+            return send(link, *frame)
+
+        Link.send = slowly
 
 
 class Fitter(Agent):

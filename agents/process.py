@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from ..broker.curve import Invitation, Line
+from ..broker.curve import LINK_BROKE, Invitation, Line
 from ..broker.link import Link
 from ..broker.mistakes import BadInput
 from ..broker.wire import Frame, envelopes
@@ -21,7 +21,6 @@ from .spec import Spec
 
 # A busy agent posts and looks for orders this often. What it sends in between shares a frame.
 TICK = 0.001
-LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
 
 # Once in the fork server, which would otherwise leave it to each child.
 Spec.model_rebuild()

@@ -1,5 +1,6 @@
 """The two ends of a link between machines: TCP, encrypted with CURVE, for invited keys only."""
 
+import os
 import sys
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +9,7 @@ import zmq
 from .link import Door, Link, Socket
 
 MAX_FRAME = 1 << 30
+LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
 _HANDSHAKE_MILLIS = 15_000
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from ..broker.client import Client, Undelivered
 from ..broker.mistakes import BadInput
-from .folder import PathLike, RunFolder, read_json
-from .live import Control, RunFailed, find_live
+from .control import Control
+from .files import read_json
+from .folder import PathLike, RunFolder
+from .live import RunFailed, find_live
 
 
 class Run(Client):

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..broker.mistakes import BadInput
 from .folder import RunFolder
+from .hatchery import Hatchery
 from .live import RunFailed
 
 Launched = tuple[RunFolder, Callable[[str], Any]]
@@ -88,6 +89,8 @@ def _last_word(output: str) -> list[str]:
 
 
 def main() -> None:
+    hatchery = Hatchery("plain")  # It imports while this process does.
+
     from .submit import make_plan
     from .supervisor import Supervisor
 
@@ -109,7 +112,7 @@ def main() -> None:
     ready = threading.Event()
     try:
         plan = make_plan(call, options)
-        supervisor = Supervisor(plan, on_ready=let_go)
+        supervisor = Supervisor(plan, on_ready=let_go, hatchery=hatchery)
         if tethered:
             threading.Thread(target=follow_tether, daemon=True).start()
         summary = supervisor.run()

@@ -9,7 +9,7 @@ from ..agents.spec import Spec
 from ..broker import CodecError, decode, encode
 from ..broker.journal import segments
 from ..broker.mistakes import BadInput
-from .folder import replacing
+from .files import replacing
 
 
 @dataclass(frozen=True)

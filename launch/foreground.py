@@ -8,7 +8,7 @@ from rich.console import Console
 
 from ..broker.mistakes import BadInput
 from . import submit
-from .folder import read_json
+from .files import read_json
 from .plan import Plan
 from .progress import Progress
 from .supervisor import Supervisor

@@ -1,7 +1,8 @@
 """A process that imports the libraries once, then forks a child for each job on its stdin.
 
-It reports on its children on stdout. When stdin closes, because the launcher has ended in any way
-at all, it kills them. It starts no thread and makes no socket, so forking it is safe.
+Before the jobs comes a message that names the run's log and sockets. It reports on its children on
+stdout. When stdin closes, because the launcher has ended in any way at all, it kills them. It
+starts no thread and makes no socket, so forking it is safe.
 """
 
 import contextlib
@@ -29,29 +30,39 @@ class Server:
         os.dup2(2, 1)  # A library that prints on import must not garble the events.
         self._lifeline, self._lifeline_end = os.pipe()
         self._wakeup, self._wakeup_end = os.pipe()
+        self._unread = msgpack.Unpacker()
+
+    def settle(self) -> bytes:
+        """Returns the folder of the sockets."""
+        while not (run := next(self._unread, None)):
+            if not self._read():
+                os._exit(0)
+        _write_to(run["log"])
+        return run["sockets"]
 
     def serve(self) -> None:
         os.set_blocking(self._wakeup_end, False)
         signal.set_wakeup_fd(self._wakeup_end, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        jobs = msgpack.Unpacker()
         while True:
+            for job in self._unread:
+                self._fork(job)
             readable, _, _ = select.select([self._jobs, self._wakeup], [], [])
             if self._wakeup in readable:
                 os.read(self._wakeup, 4096)
                 self._reap()
-            if self._jobs in readable:
-                if not (data := os.read(self._jobs, 1 << 16)):
-                    return
-                jobs.feed(data)
-                for job in jobs:
-                    self._fork(job)
+            if self._jobs in readable and not self._read():
+                return
 
     def kill_children(self) -> None:
         for pid in self._children:
             kill_group(pid, signal.SIGKILL)
         for pid in self._children:
             os.waitpid(pid, 0)
+
+    def _read(self) -> bool:
+        self._unread.feed(data := os.read(self._jobs, 1 << 16))
+        return bool(data)
 
     def _fork(self, job: dict[str, Any]) -> None:
         if pid := os.fork():
@@ -71,10 +82,7 @@ class Server:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for fd in (self._jobs, self._events, self._lifeline_end, self._wakeup, self._wakeup_end):
             os.close(fd)
-        log = os.open(job["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        os.close(log)
+        _write_to(job["log"])
         if not self._spawn:
             run(job, self._lifeline)
         with tempfile.TemporaryFile() as file:
@@ -98,6 +106,13 @@ class Server:
 
     def _report(self, *event: Any) -> None:
         os.write(self._events, msgpack.packb(event))
+
+
+def _write_to(path: str | bytes) -> None:
+    log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
 
 
 def kill_group(pid: int, how: signal.Signals) -> None:
@@ -125,13 +140,16 @@ def _die_with_server(lifeline: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main(mode: str, argument: str, *preload: str) -> None:
+def main(mode: str, *arguments: str) -> None:
     if mode == "child":
-        run(msgpack.unpackb(sys.stdin.buffer.read()), int(argument))
+        run(msgpack.unpackb(sys.stdin.buffer.read()), int(arguments[0]))
     server = Server(spawn=mode == "spawn")
     gc.disable()
-    for module in preload if mode == "fork" else ():
-        importlib.import_module(module)
+    try:
+        for module in arguments if mode == "fork" else ():
+            importlib.import_module(module)
+    finally:
+        sockets = server.settle()  # An import's traceback belongs in the log.
     gc.freeze()  # Otherwise each child's collector would touch, and so copy, these pages.
     gc.enable()
     with contextlib.suppress(BrokenPipeError):
@@ -139,7 +157,7 @@ def main(mode: str, argument: str, *preload: str) -> None:
             server.serve()
         finally:
             server.kill_children()
-    shutil.rmtree(argument, ignore_errors=True)  # The sockets, which a killed launcher leaves.
+    shutil.rmtree(sockets, ignore_errors=True)  # A killed launcher leaves them.
     os._exit(0)  # Unloading torch takes a noticeable time.
 
 

@@ -12,7 +12,8 @@ from zmq.utils import z85
 from ..agents.settings import Section, parse
 from ..broker.curve import Invitation, Keys
 from ..broker.mistakes import BadInput
-from .folder import RunFolder, read_json, read_toml, replacing
+from .files import read_json, read_toml, replacing
+from .folder import RunFolder
 from .topology import Lending, check_address
 
 _WILDCARDS = {"0.0.0.0", "::", "*"}

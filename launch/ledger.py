@@ -10,7 +10,8 @@ from typing import Any
 from ..agents.spec import Spec
 from ..broker.wire import pack
 from .board import Board
-from .folder import RunFolder, read_json, replacing, write_json
+from .files import read_json, replacing, write_json
+from .folder import RunFolder
 from .metrics import Metrics
 from .topology import Supervision
 from .traffic import Traffic

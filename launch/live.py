@@ -1,27 +1,21 @@
-"""Live runs: where their sockets are, how to find one, and how to give its launcher a command."""
+"""Live runs: where their sockets are, and how to find one."""
 
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from ..broker.link import Link
 from ..broker.mistakes import BadInput
-from .folder import PathLike, RunFolder, read_json, write_json
+from .files import write_json
+from .folder import PathLike, RunFolder
 
 _PREFIX = "agentctl-run-"
 
 
 class RunFailed(RuntimeError):
     """A run, or a command on it, failed. The text says why."""
-
-
-class RunEnded(RunFailed):
-    """The run ended before it answered."""
 
 
 def _home() -> Path:
@@ -82,41 +76,3 @@ def find_live(run: PathLike | None) -> RunFolder:
         choices = "".join(f"\n  --run {folder}" for folder in runs)
         raise BadInput(f"{len(runs)} runs are live. Choose one:{choices}")
     return runs[0]
-
-
-class Control(Link):
-    """Gives commands to a launcher, which answers even while the broker is down."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        super().__init__(folder.endpoint("control"), b"\x01" + os.urandom(5))
-        self.folder = folder
-
-    def ask(self, *command: Any, timeout: float = float("inf")) -> Any:
-        self.send(*command)
-        deadline = time.monotonic() + timeout
-        while not (answer := self.receive(0.1)):
-            if not self.folder.is_live():
-                raise RunEnded(f"{self.folder} has ended")
-            if time.monotonic() > deadline:
-                raise RunFailed(f"the launcher of {self.folder} does not answer. Is it suspended?")
-        outcome, body = answer
-        if outcome != "done":
-            raise (BadInput if outcome == "bad input" else RunFailed)(body)
-        return body
-
-    def status(self, since: int | None = None) -> dict[str, Any]:
-        """With `since`, it includes the latest messages from that number on."""
-        return self.ask("status", since, timeout=20)
-
-    def down(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """Stops the run and waits until it is gone. Returns the summary, and its new events."""
-        import psutil
-
-        known = None
-        with suppress(RunEnded, psutil.NoSuchProcess):
-            pid, known = self.ask("down", timeout=20)
-            launcher = psutil.Process(pid)
-            while launcher.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.01)
-        summary = read_json(self.folder.summary)
-        return summary, [] if known is None else summary["events"][known:]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..agents.process import LINK_BROKE
+from ..broker.curve import LINK_BROKE
 from ..broker.wire import PROTOCOL, Frame
 from . import sources
 from .invite import open_port

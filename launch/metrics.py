@@ -1,9 +1,21 @@
 """What agents have logged, as the screens need it."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import Any
 
 HISTORY = 32
+FACTS = frozenset({"pid", "host", "device", "class", "restarts", "messages_sent"})
+"""What a summary says of each agent besides its metrics."""
+
+Columns = dict[str, tuple[str, str]]
+
+
+def columns_for(logged: Iterable[str], chosen: Columns) -> Columns:
+    """The title and format of each logged key that a table shows."""
+    logged = list(dict.fromkeys(logged))
+    chosen = chosen or {key: (key, "") for key in logged[:6]}
+    return {key: column for key, column in chosen.items() if key in logged}
 
 
 class Metrics:

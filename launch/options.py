@@ -9,7 +9,8 @@ from typing import Any
 from ..agents import Budget
 from ..broker.mistakes import BadInput, suggest
 from .census import count_members
-from .folder import PathLike, read_toml
+from .files import read_toml
+from .folder import PathLike
 from .sources import beside
 from .systems import ALIASES, SYSTEMS, over_preset, read_preset, system_of
 from .topology import Topology, look_up

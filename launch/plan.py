@@ -11,7 +11,8 @@ from ..agents.spec import Spec
 from ..broker.mistakes import BadInput, suggest
 from . import checkpoints, sources
 from .checkpoints import Cut
-from .folder import PathLike, RunFolder, read_toml, replacing
+from .files import read_toml, replacing
+from .folder import PathLike, RunFolder
 from .options import PLACES, assign, build_topology, given_options, on_device
 from .topology import Topology
 

@@ -12,12 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from .logs import LogReader
+from .metrics import FACTS, Columns, columns_for
 from .plan import Plan
 from .supervisor import Supervisor
 from .text import clock, figure, one_line
 
 LINE_SECONDS = 5
-_NOT_METRICS = {"pid", "host", "device", "class", "restarts", "messages_sent", "weights_sha256"}
+_NOT_METRICS = FACTS | {"weights_sha256"}
 
 Rows = dict[str, dict[str, Any]]
 
@@ -122,10 +123,9 @@ class Progress:
             table.add_row(name, *(Text(figure(row.get(k), f)) for k, (_, f) in columns.items()))
         return table
 
-    def _columns(self, rows: Iterable[dict[str, Any]]) -> dict[str, tuple[str, str]]:
-        logged = dict.fromkeys(key for row in rows for key in row if key not in _NOT_METRICS)
-        columns = self._plan.topology.columns or {key: (key, "") for key in list(logged)[:6]}
-        columns = {key: column for key, column in columns.items() if key in logged}
+    def _columns(self, rows: Iterable[dict[str, Any]]) -> Columns:
+        logged = (key for row in rows for key in row if key not in _NOT_METRICS)
+        columns = columns_for(logged, self._plan.topology.columns)
         return columns | {"messages_sent": ("messages", ",")}
 
     def _say(self, line: str) -> None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import slurm
+from .hatchery import Hatchery
 from .ledger import Ledger
 from .machines import Machines, RemoteProcess
 from .plan import Plan
@@ -33,7 +34,14 @@ class Site:
             self.processes: Processes = InlineProcesses(private, log)
         else:
             self.processes = Processes(private, log, slurm.SIGNALS if self.allocation else ())
-        self._folder = plan.folder
+        self._folder, self._on = plan.folder, on
+
+    def offer(self, hatchery: Hatchery) -> None:
+        """A plain one that was started before it was known where the run would be."""
+        if self._on == "local":
+            self.processes.adopt("plain", hatchery)
+        else:
+            hatchery.kill()
 
     def invitation(self) -> str | None:
         """What to tell the user, if it is for them to bring the other machines."""

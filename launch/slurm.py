@@ -12,11 +12,11 @@ from typing import Self
 
 from ..broker.curve import Invitation
 from ..broker.mistakes import BadInput
+from .hatchery import ignore
 from .invite import redirected
 from .join import Lender
 from .live import RunFailed
 from .plan import Plan
-from .processes import ignore
 
 WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)  # What `sbatch --signal` sends before the time limit.
 # Slurm signals every process of a job. All but the launcher must outlive that, for its checkpoint.

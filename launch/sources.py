@@ -9,7 +9,7 @@ from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.mistakes import BadInput
-from .folder import replacing
+from .files import replacing
 
 MAX_BYTES = 64 << 20
 

@@ -16,8 +16,9 @@ from ..broker.mistakes import BadInput
 from ..broker.wire import BROKER, unpack
 from . import checkpoints
 from .checkpoints import Cut
-from .fleet import Fleet, Lost, Overdue, Raised, Refused, Stuck
-from .folder import write_json
+from .files import write_json
+from .fleet import Fleet
+from .hatchery import Hatchery
 from .ledger import Ledger
 from .live import private_sockets
 from .machines import RemoteProcess
@@ -26,6 +27,7 @@ from .site import Site, stopping_signals
 from .status import Gauge, describe, summarise
 from .swap import Probation, Swap, SwapRefused, hand_over
 from .traffic import party
+from .troubles import Lost, Overdue, Raised, Refused, Stuck
 
 TICK = 0.25
 STOP_SECONDS = 5  # How long a stop waits for its checkpoint.
@@ -42,8 +44,9 @@ class Supervisor:
         plan: Plan,
         on_ready: Callable[[], None] = lambda: None,
         on_tick: Callable[["Supervisor"], None] = lambda _: None,
+        hatchery: Hatchery | None = None,
     ) -> None:
-        self.plan = plan
+        self.plan, self._hatchery = plan, hatchery
         self.error: str | None = None
         self._on_ready, self._on_tick = on_ready, on_tick
         self._announced = self._started = False
@@ -83,6 +86,8 @@ class Supervisor:
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
             self.site = site = Site(self.plan, self._ledger, private, stack)
+            if self._hatchery:
+                site.offer(self._hatchery)
             if site.allocation and site.machines:
                 site.machines.on_signal = self._interrupt
             try:

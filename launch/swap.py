@@ -11,10 +11,11 @@ from ..agents.spec import Spec
 from ..broker.mistakes import BadInput, suggest
 from . import sources
 from .checkpoints import Cut
-from .fleet import Fleet, Trouble
+from .fleet import Fleet
 from .options import assign, read_assignments
 from .plan import Plan
 from .topology import check_target
+from .troubles import Trouble
 
 LOAD_SECONDS = 60
 

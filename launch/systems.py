@@ -6,7 +6,7 @@ from typing import Any
 from .. import agents
 from ..agents.settings import merge
 from ..broker.mistakes import BadInput, suggest
-from .folder import read_toml
+from .files import read_toml
 from .topology import look_up
 
 # For each built-in system: its package, and the setting that each of its own options stands for.

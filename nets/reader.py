@@ -41,7 +41,7 @@ class Reader(nn.Module):
                 scale.copy_(1 / spread.where((spread > 1e-6) & (not alike), overall))
 
     def forward(self, rows: Tensor) -> Tensor:
-        x = (rows - self.mean) * self.scale
+        x = (rows - self.mean).mul_(self.scale)
         if len(self._widths) == 1:
             return next(iter(self.parts))(x)
         pieces = zip(self.parts, x.split(self._widths, dim=1), strict=True)

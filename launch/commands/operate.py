@@ -9,8 +9,9 @@ import click
 
 from ...broker.mistakes import BadInput, suggest
 from ..api import connect
+from ..control import Control
 from ..folder import RunFolder
-from ..live import Control, RunFailed, find_live
+from ..live import RunFailed, find_live
 from ..logs import LogReader
 from ..text import clock, one_line, printable, size
 from . import json_option, print_json, print_table, run_option

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from ..folder import RunFolder, read_json
+from ..files import read_json
+from ..folder import RunFolder
 from ..text import printable
 from . import delay_option, json_option, loss_option, print_json
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...broker import Message
+from ..control import Control, RunEnded
 from ..folder import RunFolder
-from ..live import Control, RunEnded
 from ..traffic import TAIL
 
 

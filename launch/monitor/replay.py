@@ -11,7 +11,8 @@ from ...broker import Message
 from ...broker.mistakes import BadInput
 from ...broker.requests import OpenRequests
 from ...broker.wire import MAX_CONTENT
-from ..folder import RunFolder, read_json
+from ..files import read_json
+from ..folder import RunFolder
 from ..metrics import Metrics
 from ..traffic import TAIL, Traffic
 from .feed import Feed, Picture, Seen

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 from ...agents import Budget
 from ...agents.settings import Section, merge, parse
 from ...broker.mistakes import BadInput
-from ..folder import read_toml
+from ..files import read_toml
 from ..options import given_options, read_assignments, read_value
 
 MAX_RUNS = 10_000

@@ -5,19 +5,21 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...broker.mistakes import BadInput
-from ..folder import RunFolder, read_json, read_toml
+from ..files import read_json, read_toml
+from ..folder import RunFolder
+from ..metrics import FACTS, Columns, columns_for
 from .grid import Trial, label
 from .scoring import Links, scored
 
 MANIFEST = "sweep.json"
 CONFIDENCE = 0.95
-_FACTS = {"pid", "host", "device", "class", "restarts", "messages_sent"}
 
 
 class Estimate(NamedTuple):
@@ -73,7 +75,7 @@ class Result:
     def by_agent(self) -> dict[str, Any]:
         """The last value of all that each agent logged, as `agent.key`."""
         agents = self.summary["agents"].items()
-        return {f"{n}.{k}": v for n, row in agents for k, v in row.items() if k not in _FACTS}
+        return {f"{n}.{k}": v for n, row in agents for k, v in row.items() if k not in FACTS}
 
     @cached_property
     def numbers(self) -> dict[str, float | None]:
@@ -143,17 +145,18 @@ class Part:
         return [result for cell in self.cells for result in cell.results]
 
     @cached_property
-    def columns(self) -> dict[str, tuple[str, str]]:
+    def columns(self) -> Columns:
         """The numbers to show, each with its title and format: the score first."""
-        logged = dict.fromkeys(key for result in self.results for key in result.numbers)
+        numbers = [result.numbers for result in self.results]
         chosen = {k: v for r in self.results for k, v in r.config.get("columns", {}).items()}
-        chosen = {"score": ("score", "")} | (chosen or {key: (key, "") for key in list(logged)[:6]})
+        columns = {"score": ("score", "")} | columns_for(chain(*numbers), chosen)
         if (reach := self.results[0].reach) is not None:
-            chosen["steps_to_reach"] = (f"steps to {reach:g}", ",")
-        shown = (key for key in chosen if any(r.numbers.get(key) for r in self.results))
-        return {key: chosen[key] for key in logged.keys() & {"score"}} | {
-            k: chosen[k] for k in shown
-        }
+            columns["steps_to_reach"] = (f"steps to {reach:g}", ",")
+
+        def is_shown(key: str) -> bool:
+            return any(key in own if key == "score" else own.get(key) for own in numbers)
+
+        return {key: column for key, column in columns.items() if is_shown(key)}
 
 
 def on_one_grid(curves: list[np.ndarray], most: int = 400) -> tuple[np.ndarray, np.ndarray]:

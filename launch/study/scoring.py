@@ -4,7 +4,8 @@ import json
 import sys
 from typing import Any
 
-from ..folder import RunFolder, read_json, write_json
+from ..files import read_json, write_json
+from ..folder import RunFolder
 
 Links = list[dict[str, float]]
 

@@ -21,7 +21,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ...broker.mistakes import BadInput, suggest
 from .. import background, foreground, submit
-from ..folder import RunFolder, read_json, try_lock, write_json
+from ..files import read_json, try_lock, write_json
+from ..folder import RunFolder
 from ..live import RunFailed
 from ..plan import Plan
 from ..text import clock, one_line

@@ -1,0 +1,54 @@
+"""Giving a live run's launcher a command."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from ..broker.link import Link
+from ..broker.mistakes import BadInput
+from .files import read_json
+from .folder import RunFolder
+from .live import RunFailed
+
+
+class RunEnded(RunFailed):
+    """The run ended before it answered."""
+
+
+class Control(Link):
+    """Gives commands to a launcher, which answers even while the broker is down."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(folder.endpoint("control"), b"\x01" + os.urandom(5))
+        self.folder = folder
+
+    def ask(self, *command: Any, timeout: float = float("inf")) -> Any:
+        self.send(*command)
+        deadline = time.monotonic() + timeout
+        while not (answer := self.receive(0.1)):
+            if not self.folder.is_live():
+                raise RunEnded(f"{self.folder} has ended")
+            if time.monotonic() > deadline:
+                raise RunFailed(f"the launcher of {self.folder} does not answer. Is it suspended?")
+        outcome, body = answer
+        if outcome != "done":
+            raise (BadInput if outcome == "bad input" else RunFailed)(body)
+        return body
+
+    def status(self, since: int | None = None) -> dict[str, Any]:
+        """With `since`, it includes the latest messages from that number on."""
+        return self.ask("status", since, timeout=20)
+
+    def down(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """Stops the run and waits until it is gone. Returns the summary, and its new events."""
+        import psutil
+
+        known = None
+        with suppress(RunEnded, psutil.NoSuchProcess):
+            pid, known = self.ask("down", timeout=20)
+            launcher = psutil.Process(pid)
+            while launcher.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
+        summary = read_json(self.folder.summary)
+        return summary, [] if known is None else summary["events"][known:]

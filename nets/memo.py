@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 MOST_BYTES = 16 << 20
+_LEAST_BATCH = 8  # Fewer rows get another kernel, which rounds otherwise than for a minibatch.
 
 
 class Memo:
     """Its owner clears it whenever the network changes.
 
-    It is saved with the learner, since the last bits of an output depend on the batch around it.
+    It is saved with the learner, since the last bits of an output may depend on the batch around it.
     """
 
     def __init__(self) -> None:
@@ -30,7 +31,8 @@ class Memo:
         if len(self._rows) * len(keys[0]) + self._outputs.nbytes > MOST_BYTES:
             self.clear()
         if new := {key: place for place, key in enumerate(keys) if key not in self._rows}:
-            self._outputs = torch.cat([self._outputs, compute(observations[list(new.values())])])
+            places = np.resize(list(new.values()), max(len(new), _LEAST_BATCH))
+            self._outputs = torch.cat([self._outputs, compute(observations[places])[: len(new)]])
             self._rows.update(zip(new, itertools.count(len(self._rows))))
         rows = np.array([self._rows[key] for key in keys])
         return self._outputs.index_select(0, torch.from_numpy(rows))

@@ -43,6 +43,8 @@ def restore(current: Any, saved: Any) -> Any:
         return _restore_rng(current, saved)
     if _is_tensor(current) and _is_tensor(saved):
         return saved.to(current.device)
+    if type(current) is bytearray and type(saved) is bytes:
+        return bytearray(saved)
     return _restore_nest(current, saved)
 
 

@@ -155,7 +155,7 @@ class Server:
                 self._from_guest(name, unpack(parts[0]) if parts[0] else ("hello",))
         except (ValueError, TypeError) as error:
             self.exchange.tap.dropped += 1
-            reason = encode(str(error) or "the frame is not valid msgpack")
+            reason = encode(str(error))
             answer = Message("not-understood", BROKER, name, reason, in_reply_to="")
             if plain:
                 self.door.answer_req(address, _fields(answer))

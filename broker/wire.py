@@ -41,7 +41,10 @@ pack, encode_content = packing(), encoding(MAX_CONTENT)
 
 
 def unpack(data: bytes | memoryview) -> Any:
-    return msgpack.unpackb(data, use_list=False)
+    try:
+        return msgpack.unpackb(data, use_list=False)
+    except Exception as error:  # msgpack does not promise any narrower kind.
+        raise ValueError(f"the frame is not valid msgpack: {error!r}") from None
 
 
 def to_parts(frame: Frame) -> list[Any]:

@@ -15,7 +15,7 @@ _LEAST_BATCH = 8  # Fewer rows get another kernel, which rounds otherwise than f
 class Memo:
     """Its owner clears it whenever the network changes.
 
-    It is saved with the learner, since the last bits of an output may depend on the batch around it.
+    It is saved with the learner, as the last bits of an output may depend on the batch around it.
     """
 
     def __init__(self) -> None:

@@ -91,7 +91,7 @@ class Beginner(Agent):
         self.optimiser = torch.optim.SGD([self.scale], 0.1, momentum=0.9)
         self.table = defaultdict(lambda: defaultdict(float))
         self._memory = deque(maxlen=2)
-        self.budget = 100
+        self.budget, self.marks = 100, bytearray()
         self.same_rng = self.rng
         self.fixtures(lock=object())
 
@@ -102,7 +102,8 @@ class Beginner(Agent):
         self.table["state"][self.budget] += self.same_rng.random() + self.rng.random()
         self._memory.append(self.scale.item())
         self.budget -= 1
-        return dict(self.table["state"]), list(self._memory), self.budget
+        self.marks.append(self.budget)
+        return dict(self.table["state"]), list(self._memory), list(self.marks)
 
 
 def test_a_beginners_attributes_all_survive():

@@ -20,6 +20,7 @@ from .tables import over_links
 # Okabe and Ito's palette, without its yellow. Lines differ in their dashes and markers too.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _DASHES, _MARKERS = ["-", "--", "-.", ":"], "osD^v"
+_UNITS = {"score": "return per episode", "solved at": "episode", "falls": "in training"}
 _STYLE: Any = {
     "text.parse_math": False,  # A user's dollar sign is only that.
     "axes.spines.top": False,
@@ -128,8 +129,8 @@ def _looks() -> Iterator[dict[str, Any]]:
 
 def _title(part: Part, key: str) -> str:
     title, style = part.columns.get(key, (key, ""))
-    unit = " (%)" if style.endswith("%") else " (return per episode)" if title == "score" else ""
-    return _short(title + unit)
+    unit = "%" if style.endswith("%") else _UNITS.get(title)
+    return _short(f"{title} ({unit})" if unit else title)
 
 
 def _numbers(part: Part, key: str) -> Any:

@@ -47,6 +47,10 @@ class Rules(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         watch = self.resources if self.state == "compact" else 2 * self.observer_count
         return 2 * self.collectors + 3 * self.resources + watch
 
+    @property
+    def names(self) -> list[str]:
+        return [f"collector-{number + 1}" for number in range(self.collectors)]
+
     def pay(self, allies: Any, watchers: Any) -> np.ndarray:
         """What a resource pays, by the numbers of collectors and observers near it."""
         lead = self.p * allies - watchers
@@ -173,7 +177,3 @@ class ResourceGames:
 
 
 _STATE = ("collectors", "resources", "observers", "present", "clock")
-
-
-def collector_names(rules: Rules) -> list[str]:
-    return [f"collector-{number + 1}" for number in range(rules.collectors)]

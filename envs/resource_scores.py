@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .resource import ResourceGames, collector_names
+from .resource import ResourceGames
 
 Team = Callable[[ResourceGames], np.ndarray]
 """From games to actions [B, M]."""
@@ -18,7 +18,7 @@ def score(team: Team, batches: Iterable[ResourceGames]) -> dict[str, Any]:
     """
     returns, collections, appeared, taken, names = [], np.zeros(1), 0, 0, []
     for games in batches:
-        rules, names = games.rules, collector_names(games.rules)
+        rules, names = games.rules, games.rules.names
         total, playing, new = np.zeros(len(games.clock)), games.clock == 0, games.present.copy()
         while playing.any():
             watched = (rules.pay(1, games.watchers()) < 0) & games.present & playing[:, None]

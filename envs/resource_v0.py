@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .parallel import TeamEnv
-from .resource import MOVES, ResourceGames, Rules, collector_names
+from .resource import MOVES, ResourceGames, Rules
 
 
 class ResourceEnv(TeamEnv):
@@ -18,7 +18,7 @@ class ResourceEnv(TeamEnv):
         self.rules = Rules(**rules)
         highest = max(self.rules.size - 1, self.rules.observer_count)
         observations = spaces.Box(0, highest, (self.rules.observation_size,), np.int16)
-        super().__init__(collector_names(self.rules), observations, len(MOVES))
+        super().__init__(self.rules.names, observations, len(MOVES))
 
     def _begin(self, rng: np.random.Generator) -> None:
         self.games = ResourceGames(self.rules, 1, rng)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...envs.matches import Arena, Matches, Step
-from ...envs.resource import ResourceGames, Rules, collector_names
+from ...envs.resource import ResourceGames, Rules
 from ...envs.resource_scores import score
 from ...envs.resource_solver import optimal_return
 from ...envs.scene import Scene
@@ -27,7 +27,7 @@ class TeamPolicy(Policy):
         self.nets, self.rules, self._encode = nets, rules, encode
 
     def __call__(self, observation: dict[str, Any]) -> dict[str, int]:
-        names = collector_names(self.rules)
+        names = self.rules.names
         states = np.array([observation[name] for name in names], np.int16)
         return dict(zip(names, self._moves(states[:, None])[0].tolist(), strict=True))
 

@@ -17,7 +17,9 @@ _seed_option = click.option(
 
 @click.command("eval")
 @click.argument("run")
-@click.option("--games", type=click.IntRange(min=1), metavar="N", help="[default: the task's own]")
+@click.option(
+    "--games", type=click.IntRange(min=1), metavar="N", help="How many.  [default: the task's own]"
+)
 @_seed_option
 @loss_option
 @delay_option
@@ -39,11 +41,19 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
 @click.command()
 @click.argument("run")
 @click.option("--policy", metavar="NAME", help="Whose policy.  [default: the first]")
-@click.option("--games", type=click.IntRange(1, 100), default=1, metavar="N", help="[default: 1]")
+@click.option(
+    "--games", type=click.IntRange(1, 100), default=1, metavar="N", help="How many.  [default: 1]"
+)
 @_seed_option
 @loss_option
 @delay_option
-@click.option("--fps", type=click.FloatRange(0.1, 50), default=5, metavar="N", help="[default: 5]")
+@click.option(
+    "--fps",
+    type=click.FloatRange(0.1, 50),
+    default=5,
+    metavar="N",
+    help="Steps a second.  [default: 5]",
+)
 @click.option("--gif", type=Path, metavar="FILE", help="Write an animation instead.")
 def watch(
     run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None, **links: Any

@@ -60,7 +60,9 @@ system_options = _all_of(
         "--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss."
     ),
     click.option("--preset", metavar="default|paper", help="The recipe of a built-in system."),
-    click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]"),
+    click.option(
+        "--seed", type=click.IntRange(min=0), metavar="N", help="Decides all chance.  [default: 0]"
+    ),
     click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
     click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run."),
     click.option(
@@ -126,7 +128,12 @@ def resume(detach: bool, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("invite", type=Path)
-@click.option("--agents", multiple=True, metavar="GLOB", help="Which.  [default: a share of all]")
+@click.option(
+    "--agents",
+    multiple=True,
+    metavar="GLOB",
+    help="Which agents to run.  [default: a share of all]",
+)
 @click.option("--address", metavar="HOST[:PORT]", help="Dial this instead, such as a tunnel.")
 @_device_option
 def join(invite: Path, agents: tuple[str, ...], address: str | None, device: str | None) -> None:

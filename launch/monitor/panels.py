@@ -17,6 +17,7 @@ _STATES = {
     "finished": ("✓", "blue"),
     "paused": ("‖", "yellow"),
     "starting": ("○", "yellow"),
+    "waiting": ("…", "yellow"),
     "frozen": ("✗", "red"),
     "recorded": ("·", "dim"),
 }

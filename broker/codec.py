@@ -22,11 +22,16 @@ from .message import Message
 
 # Each extension inside another starts a new unpacker, which takes tens of kilobytes of C stack.
 MAX_DEPTH = 32
+_LARGE = 1 << 20
 _MOST_KEPT = 32 << 20  # A packer never shrinks, so one that has grown beyond this is dropped.
 
 
 class CodecError(ValueError):
     """A value cannot be encoded, or bytes are not a value."""
+
+
+class _HoldsLargeArray(Exception):
+    """The packers would copy it four times, so it is worth starting again in pieces."""
 
 
 class Extension(NamedTuple):
@@ -77,11 +82,15 @@ def encoding(most_bytes: float) -> Callable[[Any], bytes]:
     def split(item: Any) -> Any:
         if (size := getattr(item, "nbytes", 0)) > most_bytes:
             raise ValueError(f"an array takes {size:,} bytes, and the limit is {most_bytes:,}")
+        if size > _LARGE:
+            raise _HoldsLargeArray
         return _split(0, item)
 
     def encode(value: Any) -> bytes:
         try:
             return pack(value)
+        except _HoldsLargeArray:
+            return b"".join(encode_in_pieces(value))
         except (ValueError, TypeError, RecursionError) as error:
             raise _refusal(error) from None
 

@@ -1,6 +1,6 @@
 """What the papers claim, and a study's report does not measure.
 
-Usage: python benchmarks/claims.py milestones|teams|tactics STUDY PART
+Usage: python benchmarks/claims.py milestones|teams|tactics STUDY PART [SETTING]
 """
 
 import json
@@ -108,7 +108,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     measure = {f.__name__: f for f in (milestones, teams, tactics)}[sys.argv[1]]
     [part] = (part for part in collect(Path(sys.argv[2])) if part.name == sys.argv[3])
-    for cell in part.cells:
+    for cell in (cell for cell in part.cells if sys.argv[4:] in ([], [cell.label])):
         print(cell.label)
         runs = [measure(run) for run in cell.counted]
         for key in runs[0] if runs else ():

@@ -21,6 +21,7 @@ from .tables import over_links
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _DASHES, _MARKERS = ["-", "--", "-.", ":"], "osD^v"
 _UNITS = {"score": "return per episode", "solved at": "episode", "falls": "in training"}
+_UNITS |= dict.fromkeys(("heard", "simulated losses"), "messages")
 _STYLE: Any = {
     "text.parse_math": False,  # A user's dollar sign is only that.
     "axes.spines.top": False,
@@ -81,7 +82,7 @@ def _against(part: Part, axis: str, mildest: dict[str, float]) -> Figure:
     else:
         axes.set_xlabel("delay in the evaluation (steps)")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return _finish(figure, axes, part)
+    return _finish(figure, axes, part, "trained with")
 
 
 def _finals(part: Part, keys: list[str]) -> Figure:
@@ -114,11 +115,12 @@ def _band(axes: Axes, x: Any, found: Any, label: str, look: dict[str, Any]) -> N
     axes.fill_between(x, found[1], found[2], color=look["color"], alpha=0.18, linewidth=0)
 
 
-def _finish(figure: Figure, axes: Axes, part: Part) -> Figure:
+def _finish(figure: Figure, axes: Axes, part: Part, heading: str | None = None) -> Figure:
     axes.set_ylabel(_title(part, "score"))
     axes.yaxis.set_major_formatter(_numbers(part, "score"))
     lines = axes.get_lines()[:20]
-    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside right upper")
+    labels = [str(line.get_label()) for line in lines]
+    figure.legend(lines, labels, loc="outside right upper", title=heading)
     return figure
 
 

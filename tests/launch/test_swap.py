@@ -56,12 +56,12 @@ def test_timers_subscriptions_and_unanswered_requests_pass_on(fresh):
             return run.status()["agents"]["patient"]["metrics"]
 
         wait_until(logged)
-        run.inform("patient", 3.0)
+        run.inform("patient", "tick")
         wait_until(lambda: "timers" in logged())
         agentctl("swap", "patient", cast("Successor"), *fresh)
-        assert asker.communicate()[0] == '["Patient", "Successor"]\n'
-        run.publish("late", 0)
-        assert run.request("patient", 1, timeout=30).content[1] == "Successor"
+        assert asker.communicate()[0] == '["tick", null]\n'
+        run.publish("late", "news")
+        assert run.request("patient", 1, timeout=30).content == ["tick", "news"]
 
 
 def test_a_glob_swaps_several_with_settings_and_fresh_drops_the_state():

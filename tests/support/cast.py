@@ -93,7 +93,7 @@ class Relay(Agent):
 
 
 class Patient(Agent):
-    """Answers requests only when told to, and then on a timer."""
+    """Never answers a request. An inform makes it subscribe, and start a timer that recurs."""
 
     def setup(self):
         self.waiting = []
@@ -104,16 +104,25 @@ class Patient(Agent):
 
     def on_inform(self, message):
         self.subscribe("late")
-        self.after(message.content, type(self).__name__)
+        self.on_timer(message.content)
         self.log(timers=True)
 
     def on_timer(self, content):
-        while self.waiting:
-            self.reply(self.waiting.pop(), [content, type(self).__name__])
+        self.after(0.05, content)
 
 
 class Successor(Patient):
-    pass
+    """Answers on a timer that it never starts, with that timer's content and the last inform's."""
+
+    heard = None
+
+    def on_inform(self, message):
+        self.heard = message.content
+
+    def on_timer(self, content):
+        super().on_timer(content)
+        while self.waiting:
+            self.reply(self.waiting.pop(), [content, self.heard])
 
 
 class Asker(Agent):

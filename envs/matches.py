@@ -41,8 +41,9 @@ class Match:
         seen, rewards, terminations, _, infos = self.env.step(orders)
         self.history.append(actions)
         self.is_over = not self.env.agents or len(self.history) >= self._horizon
-        # Those who are cut short stay in the last view, which still has a value.
-        staying = [n for n in seen if not terminations.get(n)] if self.is_over else self.env.agents
+        staying = self.env.agents
+        if self.is_over:  # Those who are cut short stay in the last view, which still has a value.
+            staying = [n for n in self._roster.names if n in seen and not terminations.get(n)]
         self._look(seen, infos, staying)
         return float(sum(rewards.values())) / len(actions), not staying
 

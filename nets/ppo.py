@@ -64,10 +64,10 @@ class PPO(Learner[PPOSettings]):
 
     def _loss(self, batch: dict[str, Tensor]) -> Tensor:
         settings = self.settings
-        with torch.autocast(torch.device(self.device).type, torch.bfloat16, self._bfloat16):
-            decision = self.team.train().rehearse(batch["frames"])
+        precision = torch.autocast(torch.device(self.device).type, torch.bfloat16, self._bfloat16)
+        with self.training(), precision:
+            decision = self.team.rehearse(batch["frames"])
             v = self.critic(decision, batch["summary"])
-        self.team.eval()
         discount_t = settings.gamma * ~batch["terminated"]
         r_t, alive = batch["reward"], decision.alive[:, :-1]
         if (valid := batch.get("valid")) is not None:  # Such a step's return is its own value.
@@ -90,5 +90,7 @@ class PPO(Learner[PPOSettings]):
 
 def _has_bfloat16(device: str) -> bool:
     if device != "cpu":
-        return torch.cuda.is_bf16_supported()
-    return torch.cpu._is_avx512_bf16_supported()
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if hasattr(torch.cpu, "get_capabilities"):
+        return torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.cpu._is_avx512_bf16_supported()  # Older releases have no public way to ask.

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from .slurm import job_id
 
 POLL_SECONDS = 2
 _DEFAULTS = {"time": 60, "ntasks_per_node": 1, "cpus_per_task": 2, "job_name": "agentctl"}
+_FILENAME_PATTERN = re.compile(r"%\d*[A-Za-z%]|\\")
 
 
 def make_plan(call: str, options: dict[str, Any]) -> Plan:
@@ -47,8 +49,11 @@ def submit(
         import submitit
     except ImportError:
         raise BadInput("submitting needs submitit: pip install 'PATH/TO/CLONE[slurm]'") from None
-    if not shutil.which("sbatch"):
-        raise BadInput("--on slurm needs Slurm's sbatch, which is not on this machine's PATH")
+    if special := _FILENAME_PATTERN.search(str(logs.absolute())):
+        raise BadInput(f"Slurm gives {special[0]} a meaning in a path: choose another --out")
+    for tool in ("sbatch", "srun"):
+        if not shutil.which(tool):
+            raise BadInput(f"--on slurm needs Slurm's {tool}, which is not on this machine's PATH")
     # With `exec` and `B:`, the launcher alone gets the warning before the time limit.
     executor = submitit.SlurmExecutor(logs, python=f"exec {shlex.quote(sys.executable)} -P")
     sbatch = {"signal": "B:USR2@30", "requeue": True} | _DEFAULTS | options

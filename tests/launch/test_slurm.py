@@ -109,7 +109,10 @@ def test_a_sweep_runs_as_a_job_array(cluster):
     assert len(list(Path("queued/slurm").glob("1_[012]_0_log.out"))) == 3
 
 
-def test_without_slurm_the_run_is_refused():
-    arguments = ["up", fleet(a="Keeper"), "--on", "slurm"]
-    assert "sbatch" in agentctl(*arguments, code=2, env=os.environ | {"PATH": ""}).stderr
-    assert not Path("runs").exists()
+@pytest.mark.parametrize(
+    ("out", "complaint"), [("run", "sbatch"), ("50%attention", "%a a meaning")]
+)
+def test_a_job_that_cannot_be_submitted_is_refused(out, complaint):
+    arguments = ["up", fleet(a="Keeper"), "--on", "slurm", "--out", out]
+    assert complaint in agentctl(*arguments, code=2, env=os.environ | {"PATH": ""}).stderr
+    assert not Path(out).exists()

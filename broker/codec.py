@@ -77,11 +77,14 @@ _ARRAYS = (1, 3)
 
 
 def encoding(most_bytes: float) -> Callable[[Any], bytes]:
-    """A value to bytes. An array of more than `most_bytes` is refused before it is copied."""
+    """A value to bytes. Large arrays of more than `most_bytes` are refused before any copy."""
+
+    def limit(what: str, size: int) -> None:
+        if size > most_bytes:
+            raise CodecError(f"{what} takes {size:,} bytes, and the limit is {most_bytes:,}")
 
     def split(item: Any) -> Any:
-        if (size := getattr(item, "nbytes", 0)) > most_bytes:
-            raise ValueError(f"an array takes {size:,} bytes, and the limit is {most_bytes:,}")
+        limit("an array", size := getattr(item, "nbytes", 0))
         if size > _LARGE:
             raise _HoldsLargeArray
         return _split(0, item)
@@ -90,7 +93,9 @@ def encoding(most_bytes: float) -> Callable[[Any], bytes]:
         try:
             return pack(value)
         except _HoldsLargeArray:
-            return b"".join(encode_in_pieces(value))
+            pieces = encode_in_pieces(value)
+            limit("the content", sum(map(len, pieces)))
+            return b"".join(pieces)
         except (ValueError, TypeError, RecursionError) as error:
             raise _refusal(error) from None
 

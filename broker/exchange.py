@@ -213,7 +213,7 @@ class Exchange:
             seat.mailbox.put(envelope, size)
             self._touched.add(seat)
             self._active.add(seat)
-            if seat.mailbox.size > self._capacity:
+            if seat.mailbox.exceeds(self._capacity):
                 filled.add(seat)
 
     def _to_no_agent(self, envelope: Message) -> None:

@@ -74,11 +74,12 @@ def test_content_past_the_limits_is_refused_in_little_memory():
         from agentctl.launch import connect
 
         vast = {"array": np.zeros(4 << 30, np.uint8)}  # Untouched, so it takes no memory.
+        many = [np.zeros(100 << 20, np.uint8) for _ in range(8)]
         deep = functools.reduce(lambda inner, _: [inner], range(5000), [])
         with connect("run") as run:
             room = psutil.Process().memory_info().vms + (200 << 20)
             resource.setrlimit(resource.RLIMIT_AS, (room, room))
-            for content in (vast, deep):
+            for content in (vast, many, deep):
                 try:
                     run.inform("keeper", content)
                 except ValueError as error:
@@ -87,9 +88,9 @@ def test_content_past_the_limits_is_refused_in_little_memory():
     """
     with up(fleet(keeper="Keeper"), out="run"):
         lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert "the limit is 268,435,456" in lines[0]
-    assert "nested" in lines[1]
-    assert lines[2:] == ["[]"]
+    assert all("the limit is 268,435,456" in line for line in lines[:2])
+    assert "nested" in lines[2]
+    assert lines[3:] == ["[]"]
 
 
 def mangled_frames(count):

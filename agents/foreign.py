@@ -1,6 +1,9 @@
-"""Users' own environments: the `[env]` table that names one, and the making of it."""
+"""Users' own environments: the `[env]` table that names one, and their making and closing."""
 
 import copy
+import traceback
+from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -9,6 +12,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from ..broker.mistakes import BadInput
 from .loading import find, import_source, trying
 from .settings import Section, parse
+
+_owner: ContextVar[ExitStack] = ContextVar("owner")
 
 
 class Foreign(Section):
@@ -42,13 +47,32 @@ class Foreign(Section):
             raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
         env = self._call(factory, more)
         if not hasattr(env, "possible_agents") or hasattr(env, "agent_iter"):
-            kind = type(env).__name__
-            raise BadInput(f"{self.id} gave a {kind}, not a PettingZoo parallel environment")
+            wanted = "a PettingZoo parallel environment with possible_agents"
+            raise BadInput(f"{self.id} gave a {type(env).__name__}, not {wanted}")
         return env
 
     def _call(self, factory: Any, more: dict[str, Any]) -> Any:
         with trying(f"make {self.id}"):
-            return factory(**copy.deepcopy(self.model_extra or {}) | more)
+            env = factory(**copy.deepcopy(self.model_extra or {}) | more)
+        if (owner := _owner.get(None)) and hasattr(env, "close"):
+            owner.callback(_close, env)
+        return env
+
+
+def own_environments(owner: ExitStack) -> ExitStack:
+    """`owner` will close each environment that this thread makes from now on.
+
+    Closing one as it is collected would be unsafe: one that quits pygame breaks all the others.
+    """
+    _owner.set(owner)
+    return owner
+
+
+def _close(env: Any) -> None:
+    try:
+        env.close()
+    except Exception:  # The results are in by now, and they stand.
+        traceback.print_exc()
 
 
 def unless_named(rules: type[BaseModel]) -> BeforeValidator:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..broker.wire import Frame, envelopes
 from . import device
 from .budget import Budget
 from .desk import Desk
+from .foreign import own_environments
 from .generators import Generators
 from .runner import Runner
 from .settings import Section, as_table
@@ -99,15 +101,16 @@ class Process:
 
 def main(job: dict[str, Any]) -> None:
     link, process = _dial(job), None
-    try:
-        process = Process(link, job)
-        while process.step(process.post()):
-            pass
-    except BaseException as error:
-        report_failure(link, process, error)
-        # Exiting now could tell the launcher of the death before the cause.
-        while link.receive(None) != ("exit",):
-            pass
+    with own_environments(ExitStack()):
+        try:
+            process = Process(link, job)
+            while process.step(process.post()):
+                pass
+        except BaseException as error:
+            report_failure(link, process, error)
+            # Exiting now could tell the launcher of the death before the cause.
+            while link.receive(None) != ("exit",):
+                pass
 
 
 def report_failure(link: Link, process: Process | None, error: BaseException) -> None:

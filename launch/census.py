@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,14 @@ def count_members(env: dict[str, Any], code: list[Path]) -> int:
 
 def main() -> None:
     from ..agents.arena import open_arena
-    from ..agents.foreign import Foreign
+    from ..agents.foreign import Foreign, own_environments
     from ..agents.roles import Play
     from ..agents.settings import parse
 
     env, sys.path[:0] = json.load(sys.stdin)
     try:
-        answer = len(open_arena(parse(Foreign, env, "env."), Play()).roster.names)
+        with own_environments(ExitStack()):
+            answer = len(open_arena(parse(Foreign, env, "env."), Play()).roster.names)
     except BadInput as error:
         answer = str(error)
     print("\0" + json.dumps(answer))

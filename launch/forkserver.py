@@ -5,9 +5,11 @@ stdout. When stdin closes, because the launcher has ended in any way at all, it 
 starts no thread and makes no socket, so forking it is safe.
 """
 
+import atexit
 import contextlib
 import gc
 import importlib
+import io
 import os
 import select
 import shutil
@@ -131,8 +133,17 @@ def run(job: dict[str, Any], lifeline: int) -> NoReturn:
     except BaseException:
         traceback.print_exc()
     finally:
-        sys.stdout.flush()
-        os._exit(code)
+        _leave(code)
+
+
+def _leave(code: int) -> NoReturn:
+    """Does what users' code relies on at exit, but not the slow unloading of every module."""
+    atexit._run_exitfuncs()  # As `multiprocessing` does in its forks.
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for file in (sys.stdout, *(o for o in gc.get_objects() if type(o) in buffered)):
+        with contextlib.suppress(OSError, ValueError):
+            file.flush()
+    os._exit(code)
 
 
 def _die_with_server(lifeline: int) -> None:

@@ -7,12 +7,14 @@ import os
 import signal
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..agents import Agent, device
 from ..agents import process as agent_process
+from ..agents.foreign import own_environments
 from ..agents.generators import global_state, set_global_state
 from ..broker.link import Link, Socket, wait_for_any
 from ..broker.server import Server
@@ -79,6 +81,7 @@ class AgentTurn(Turn):
         self._job, self._link = job, Link(job["requests"], job["address"])
         self._process: agent_process.Process | None = None
         self._generators: dict[str, Any] = {}
+        self._environments = ExitStack()
         self._failed = False
 
     @property
@@ -93,6 +96,7 @@ class AgentTurn(Turn):
         if self._failed:
             self._link.receive(0)
             return None
+        own_environments(self._environments)
         try:
             if self._process:
                 place = self._process.runner.agent.device
@@ -107,6 +111,10 @@ class AgentTurn(Turn):
             self._failed = True
             agent_process.report_failure(self._link, self._process, error)
             return None
+
+    def close(self) -> None:
+        super().close()
+        self._environments.close()
 
 
 class InlineProcesses(Processes):

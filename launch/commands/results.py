@@ -1,5 +1,6 @@
 """The commands on saved policies."""
 
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,9 @@ def _load(run: str, name: str, links: dict[str, Any]) -> Any:
     import torch
 
     from ...agents import load_policy
+    from ...agents.foreign import own_environments
 
+    click.get_current_context().with_resource(own_environments(ExitStack()))
     torch.set_num_threads(1)  # More would only spin, beside a live run.
     policy = load_policy(RunFolder.open(run).path, name)
     changed = {key: value for key, value in links.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import ExitStack
 from typing import Any
 
 from ..files import read_json, write_json
@@ -24,10 +25,12 @@ def score(folder: RunFolder, wanted: Links) -> None:
         import torch
 
         from ...agents import load_policy
+        from ...agents.foreign import own_environments
 
         torch.set_num_threads(1)
-        policy = load_policy(folder.path, "team")
-        rows = [{"links": links, **policy.over(**links).evaluate()} for links in due]
+        with own_environments(ExitStack()):
+            policy = load_policy(folder.path, "team")
+            rows = [{"links": links, **policy.over(**links).evaluate()} for links in due]
         write_json(folder.evaluations, scored(folder) + rows)
 
 

@@ -108,6 +108,23 @@ def test_a_truncated_game_shows_its_last_view_and_then_spends_a_step_on_starting
     assert [alive.tolist() for _, alive in steps] == [[1, 1], [0, 1], [0, 1], [1, 1]]
 
 
+def test_an_observation_that_is_no_agents_does_not_hide_a_termination():
+    games = Arena("relay", toys.Chatty, None).matches(1, np.random.default_rng(0))
+    steps = [games.step(np.zeros((2, 1), int)) for _ in range(3)]
+    assert [bool(step.terminated[0]) for step in steps] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("system", "kind", "on"), [("pairs", "Gamble", "local"), ("team", "Relay", "inline")]
+)
+def test_every_environment_is_closed_and_a_failure_to_close_spoils_nothing(system, kind, on):
+    options = {"env": f"{TOYS}:leased", "set": {"env.kind": kind}, "steps": 20, "on": on}
+    with up(system, out="run", **options) as run:
+        assert run.wait()["status"] == "finished"
+    assert "the simulator has gone" in agentctl("eval", "run", "--games", 2).stderr
+    assert {lease.read_text() for lease in Path().glob("*.lease")} == {"released"}
+
+
 @pytest.mark.parametrize("system", ["central", "team"])
 def test_games_in_progress_are_replayed_or_else_restarted_and_reported(system):
     options = {"env": f"{TOYS}:Relay", "net": f"{TOYS}:Linear"}

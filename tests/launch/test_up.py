@@ -159,6 +159,12 @@ def test_each_agent_has_its_own_process_and_generators():
     assert len({*first["draws"], *second["draws"]}) == 6
 
 
+def test_an_agents_exit_handlers_run_and_its_open_files_are_flushed():
+    agentctl("up", fleet(diarist="Diarist"))
+    assert Path("diary").read_text() == "began and ended"
+    assert not list(Path().glob("scratch*"))
+
+
 def test_spawning_gives_the_same_run_as_forking(monkeypatch):
     forked = report("up", fleet(dice="Dice"), "--episodes", 2)
     monkeypatch.setenv("AGENTCTL_START", "spawn")

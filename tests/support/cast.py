@@ -1,10 +1,12 @@
 """Agents for the tests to run."""
 
+import atexit
 import os
 import random
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -364,6 +366,17 @@ class Leaver(Agent):
     def on_start(self):
         for _ in range(1000):
             self.inform("sink", bytes(5000))
+        self.finish()
+
+
+class Diarist(Agent):
+    """Leaves its tidying to the interpreter, as a script may."""
+
+    def on_start(self):
+        Diarist.diary = Path("diary").open("w")  # noqa: SIM115
+        Diarist.scratch = tempfile.TemporaryDirectory(prefix="scratch", dir=".")
+        self.diary.write("began")
+        atexit.register(self.diary.write, " and ended")
         self.finish()
 
 

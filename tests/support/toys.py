@@ -1,6 +1,8 @@
 """Small environments and networks, as users would write them. Each checks what it is given."""
 
 import os
+import uuid
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -123,6 +125,28 @@ class Relay(ParallelEnv):
         seen["runner"] = self.rng.random(1, np.float32)
         infos = {"scout": {}, "runner": {"action_mask": np.array([1, 1, 0], np.int8)}}
         return {name: seen[name] for name in names}, {name: infos[name] for name in names}
+
+
+class Chatty(Relay):
+    """It terminates, and its observations have a key that is no agent's, as PettingZoo allows."""
+
+    def step(self, actions):
+        seen, rewards, left, cut_short, infos = super().step(actions)
+        left = {name: left[name] or cut_short[name] for name in left}
+        return seen | {"common": 0}, rewards, left, dict.fromkeys(left, False), infos
+
+
+def leased(kind):
+    """An environment that holds a file until it is closed, and then complains."""
+    env, lease = globals()[kind](), Path(f"{uuid.uuid4()}.lease")
+    lease.write_text("held")
+
+    def close():
+        lease.write_text("released")
+        raise OSError("the simulator has gone")
+
+    env.close = close
+    return env
 
 
 def is_low(observation, reward, terminated, truncated, info):

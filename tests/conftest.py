@@ -13,6 +13,7 @@ from hypothesis import settings
 pytest_plugins = ["machines"]
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Spinning threads would slow the processes under test.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each of them would compile the source again.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

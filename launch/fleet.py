@@ -15,12 +15,11 @@ from .checkpoints import Cut
 from .ledger import Ledger
 from .machines import Machine
 from .plan import Plan
-from .processes import Process
+from .processes import TIDY_SECONDS, Process
 from .site import Site
 from .troubles import Lost, Overdue, Raised, Refused, Stuck, Trouble
 
 HOLD_SECONDS = 0.5
-GOODBYE_SECONDS = 2
 _serials = itertools.count(1)
 
 
@@ -183,12 +182,15 @@ class Fleet:
 
     def close(self, is_last: bool) -> None:
         """The last fleet is asked, terminated, then killed. Any other is killed at once."""
+        patience = 0.0
         if is_last:
+            is_orderly = self.is_open and not _short_of("stopped", self.members.values())
+            patience = TIDY_SECONDS if is_orderly else 1.0
             for address in self._watched:
                 self._tell(address, "exit")
-            self._send_machines_home()
+            self._send_machines_home(patience + 1)
             self.link.send("exit")
-        self._processes.end_all(1.0 if is_last else 0.0)
+        self._processes.end_all(patience)
         self.link.close()
 
     def wait_for(self, stage: str, members: Collection[Member], seconds: float = inf) -> None:
@@ -224,11 +226,11 @@ class Fleet:
     def _place(self, name: str) -> Machine | None:
         return self._machines.places.get(name) if self._machines else None
 
-    def _send_machines_home(self) -> None:
+    def _send_machines_home(self, seconds: float) -> None:
         """Waits a little for their last logs."""
         if (machines := self._machines) and self.broker.exit_code is None:
             machines.say_goodbye()
-            until = time.monotonic() + GOODBYE_SECONDS
+            until = time.monotonic() + seconds
             while machines.present and (frame := self.link.receive(until - time.monotonic())):
                 if frame[0] == "report":
                     machines.take(*frame[1:])

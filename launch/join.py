@@ -12,7 +12,7 @@ from ..broker.mistakes import BadInput
 from ..broker.wire import CHUNK, PROTOCOL, REMOTE_PREFIX, Frame
 from . import sources
 from .live import RunFailed, private_folder
-from .processes import HOST, Process, Processes
+from .processes import TIDY_SECONDS, HOST, Process, Processes
 
 DIAL_SECONDS = 7  # After this long with no connection, the run is taken to have gone.
 PULSE_SECONDS = 1.0
@@ -105,7 +105,7 @@ class Lender:
                         process.kill()
 
     def _leave(self, complaint: str | None) -> None:
-        self._processes.end_all(0 if complaint else 1)
+        self._processes.end_all(0 if complaint else TIDY_SECONDS)
         self._pulse_due = 0
         self._report()
         self._line.send("gone")

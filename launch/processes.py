@@ -19,6 +19,7 @@ from .forkserver import kill_group
 from .hatchery import Hatchery
 
 HOST = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+TIDY_SECONDS = 5  # For exit handlers and environments, after an orderly stop.
 
 
 @dataclass(eq=False)
@@ -106,11 +107,11 @@ class Processes:
                 self._bury(kind)
 
     def end_all(self, patience: float) -> None:
-        """Waits, terminates, then kills, with `patience` seconds between."""
+        """Waits `patience` seconds, then terminates, and a second later at most it kills."""
         self._wait_for_all(patience)
         for process in self._living.values():
             process.signal(signal.SIGTERM)
-        self._wait_for_all(patience)
+        self._wait_for_all(min(patience, 1.0))
         for process in self._living.values():
             process.kill()
         self._wait_for_all(2.0)

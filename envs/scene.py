@@ -34,11 +34,14 @@ class Scene(NamedTuple):
     """Later ones lie on top."""
     notes: Sequence[str]
     arrows: Sequence[Arrow] = ()
+    is_picture: bool = False
+    """The ground is pixels, to be scaled to fit, and not cells."""
 
 
 def of_picture(picture: Any, *notes: str) -> Scene:
     """From what a foreign environment renders."""
-    return Scene(np.ascontiguousarray(np.asarray(picture, np.uint8)[..., :3]), (), notes)
+    pixels = np.ascontiguousarray(np.asarray(picture, np.uint8)[..., :3])
+    return Scene(pixels, (), notes, is_picture=True)
 
 
 def floor(size: int) -> np.ndarray:

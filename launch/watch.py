@@ -42,7 +42,7 @@ def write_gif(scenes: Iterable[Scene], path: Path, fps: float) -> int:
 
 
 def _as_text(scene: Scene) -> Text:
-    if not scene.pieces:
+    if scene.is_picture:
         scene = scene._replace(ground=np.asarray(_fitted(scene.ground, _TERMINAL_CELLS)))
     pieces = {piece.cell: piece for piece in scene.pieces}
     wide = len(scene.ground) <= 12  # Small boards get larger cells.
@@ -53,7 +53,7 @@ def _as_text(scene: Scene) -> Text:
             if piece := pieces.get((row, col)):
                 label, style = piece.label, f"bold black on {_rgb(piece.colour)}"
             else:
-                label, style = "·" if scene.pieces else " ", f"grey35 on {_rgb(colour)}"
+                label, style = " " if scene.is_picture else "·", f"grey35 on {_rgb(colour)}"
             line.append(label.center(4) if wide else label.ljust(2), style)
         lines.append(line)
     lines += [Text(" " * lines[0].cell_len) for _ in scene.notes[len(lines) :]]
@@ -68,7 +68,7 @@ def _rgb(colour: Colour) -> str:
 
 def _as_image(scene: Scene) -> Image.Image:
     side = max(_BOARD_PIXELS // len(scene.ground), 8)
-    ground = _fitted(scene.ground, side * len(scene.ground) if scene.pieces else _BOARD_PIXELS)
+    ground = _fitted(scene.ground, _BOARD_PIXELS if scene.is_picture else side * len(scene.ground))
     board = ground.height
     image = Image.new("RGB", (ground.width, board + _LINE_PIXELS * len(scene.notes) + 12), FLOOR)
     image.paste(ground)

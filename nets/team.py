@@ -127,7 +127,8 @@ class TeamNet(nn.Module):
         alive, memory = self.senses.alive(views), self.memory
         f, message, sent = self.speak(views.flatten(0, 2))
         source = self._sources(views, alive & sent.view_as(alive), delivered)
-        messages = nn.functional.pad(message, (0, 0, 0, 1)).index_select(0, source.flatten())
+        silence = message.new_zeros(1, message.shape[1])  # Older torch cannot pad an empty message.
+        messages = torch.cat([message, silence]).index_select(0, source.flatten())
         f = f.unflatten(0, alive.shape)[:, memory:].flatten(0, 2)
         hearing = (f, messages.unflatten(0, source.shape), source < len(message))
         results = self.decide(views[:, memory:].flatten(0, 2), *hearing)

@@ -81,7 +81,6 @@ class AgentTurn(Turn):
         self._job, self._link = job, Link(job["requests"], job["address"])
         self._process: agent_process.Process | None = None
         self._generators: dict[str, Any] = {}
-        self._environments = ExitStack()
         self._failed = False
 
     @property
@@ -96,7 +95,6 @@ class AgentTurn(Turn):
         if self._failed:
             self._link.receive(0)
             return None
-        own_environments(self._environments)
         try:
             if self._process:
                 place = self._process.runner.agent.device
@@ -112,15 +110,12 @@ class AgentTurn(Turn):
             agent_process.report_failure(self._link, self._process, error)
             return None
 
-    def close(self) -> None:
-        super().close()
-        self._environments.close()
-
 
 class InlineProcesses(Processes):
     def __init__(self, sockets: Path, log: Path) -> None:
         super().__init__(sockets, log)
         self._turns: list[Turn] = []
+        self._environments = ExitStack()
         self._callers_generators = global_state("cpu")
         self._cpu_before = time.process_time()
 
@@ -137,6 +132,7 @@ class InlineProcesses(Processes):
 
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
         """This is where the turns are taken."""
+        own_environments(self._environments)
         deadline = time.monotonic() + timeout
         turns = self._turns = [turn for turn in self._turns if turn.exit_code is None]
         while True:
@@ -154,6 +150,7 @@ class InlineProcesses(Processes):
 
     def close(self) -> None:
         self.end_all(0)
+        self._environments.close()
         set_global_state(self._callers_generators, "cpu")
 
     def cpu_seconds(self) -> float:

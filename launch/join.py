@@ -12,7 +12,7 @@ from ..broker.mistakes import BadInput
 from ..broker.wire import CHUNK, PROTOCOL, REMOTE_PREFIX, Frame
 from . import sources
 from .live import RunFailed, private_folder
-from .processes import TIDY_SECONDS, HOST, Process, Processes
+from .processes import HOST, TIDY_SECONDS, Process, Processes
 
 DIAL_SECONDS = 7  # After this long with no connection, the run is taken to have gone.
 PULSE_SECONDS = 1.0

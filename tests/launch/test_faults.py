@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgpack
@@ -59,7 +60,8 @@ def test_resume_clears_the_sockets_of_a_run_that_was_killed_whole():
     agentctl("up", fleet(keeper="Keeper"), "--out", "run", "--detach")
     for act in (psutil.Process.suspend, psutil.Process.kill):
         for process in marked_processes():
-            act(process)
+            with suppress(psutil.NoSuchProcess):  # A stopped child dies with its parent.
+                act(process)
     wait_until(lambda: not marked_processes())
     old = Path(RunFolder("run").endpoint("control").removeprefix("ipc://")).parent
     assert old.exists()

@@ -24,6 +24,7 @@ from .. import background, foreground, submit
 from ..files import read_json, try_lock, write_json
 from ..folder import RunFolder
 from ..live import RunFailed
+from ..options import build_topology
 from ..plan import Plan
 from ..text import clock, one_line
 from . import scoring
@@ -205,11 +206,13 @@ def _release(job: Job) -> None:
 
 
 def _queue(jobs: list[Job], out: Path, console: Console) -> None:
-    plans = [submit.make_plan(*job.call()) for job in jobs]
-    for plan in plans:
+    options = build_topology(**jobs[0].trial.options)[0].slurm
+    for job in jobs:
+        plan = submit.make_plan(*job.call())
+        plan.topology = plan.topology.model_copy(update={"slurm": options})  # Not the stored ones.
         plan.check()
     links = {str(job.folder.path): job.trial.links for job in jobs}
-    paths, options = [job.folder.path for job in jobs], plans[0].topology.slurm
+    paths = [job.folder.path for job in jobs]
     array = submit.submit(partial(_run_in_job, links), paths, out.absolute() / "slurm", options)
     console.out(f"Slurm job {array} holds {len(jobs)} runs. Ctrl-C cancels it")
     shown = [0]

@@ -100,9 +100,11 @@ def test_a_requeued_job_goes_on_and_scancel_saves_and_leaves_nothing(cluster, wa
 
 
 @needs_slurm
-def test_a_sweep_runs_as_a_job_array(cluster):
+def test_a_sweep_runs_as_a_job_array_with_its_latest_options(cluster):
     arguments = ["sweep", fleet(climber="Climber"), "--seeds", 3, "--steps", 5, "--json"]
-    queued = json.loads(cluster(*COMMAND, *arguments, "--on", "slurm", "--out", "queued"))
+    command = [*COMMAND, *arguments, "--on", "slurm", "--out", "queued"]
+    cluster(*command, "--set", "slurm.partition=none", code=2)
+    queued = json.loads(cluster(*command))
     assert (
         queued["settings"] == json.loads(agentctl(*arguments, "--out", "here").stdout)["settings"]
     )

@@ -11,6 +11,8 @@ from .link import Link
 from .message import Message
 from .wire import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
 
+_HELLO_SECONDS = 0.05  # After so much silence, there may be a new broker that does not know us.
+
 
 class Undelivered(RuntimeError):
     """A message did not reach an agent, or the run ended before it answered."""
@@ -23,8 +25,9 @@ class Client:
         address = b"\x01" + os.urandom(5)
         self.name = client_name(address)
         self._is_live = is_live
-        # Together these make each new connection announce itself, so the broker can greet it.
-        self._link = Link(endpoint, address, immediate=1, probe_router=1)
+        # Not `immediate`: with that, libzmq drops what has come but is unread when a broker ends.
+        self._link = Link(endpoint, address)
+        self._link.send("hello")
         self._sent = 0
         self._unacknowledged: deque[tuple[int, Message]] = deque()
         self._unacknowledged_size = 0
@@ -59,7 +62,8 @@ class Client:
             raise Undelivered("; ".join(dict.fromkeys(failures)))
 
     def close(self) -> None:
-        self._link.close(linger=0.1 if self._link.send("goodbye") else 0)
+        self._link.send("goodbye")
+        self._link.close(linger=0.1 if self._is_live() else 0)
 
     def _submit(self, message: Message) -> None:
         envelope = seal(message)
@@ -67,23 +71,27 @@ class Client:
         self._sent += 1
         self._unacknowledged.append((self._sent, envelope))
         self._unacknowledged_size += weight(envelope)
-        if not self._link.send("submit", self._sent, envelope):
-            self._welcomed = False
+        self._link.send("submit", self._sent, envelope)
 
     def _wait(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        is_live = True
         while not condition():
             if (left := deadline - time.monotonic()) <= 0:
                 return False
-            if frame := self._link.receive(min(left, 0.2)):
+            # A run that has yet to open keeps each hello, and may wait hours for its machines.
+            silence = _HELLO_SECONDS * (1 if self._welcomed else 10)
+            if frame := self._link.receive(min(left, silence)):
                 self._take(*frame)
-            elif not self._is_live():
+            elif not is_live:  # Only now, as its last frames may have come after the last look.
                 raise Undelivered("the run has ended")
+            elif is_live := self._is_live():
+                self._link.send("hello")
         return True
 
     def _take(self, kind: str, body: Any) -> None:
         if kind == "welcome":
-            # Resend on reconnect only: a timer floods a broker that is merely busy.
+            # Resend to a new broker only: a timer floods one that is merely busy.
             self._welcomed = True
             for number, envelope in self._unacknowledged:
                 if number > body:

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import zmq
@@ -79,13 +80,9 @@ class Link(Socket):
         super().__init__(zmq.DEALER, routing_id=address, **options)
         self._open(endpoint)
 
-    def send(self, *frame: Any) -> bool:
-        """False only for a link made with `immediate`, while it is not connected."""
-        try:
+    def send(self, *frame: Any) -> None:
+        with suppress(zmq.Again):  # The link has broken, and is one that never redials.
             self._send_parts(to_parts(frame), NOBLOCK)
-        except zmq.Again:
-            return False
-        return True
 
     def receive(self, timeout: float | None) -> Frame | None:
         data = self.first_part(timeout)

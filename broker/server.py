@@ -152,7 +152,7 @@ class Server:
             if plain:
                 self._from_req(name, unpack(parts[1]))
             else:
-                self._from_guest(name, unpack(parts[0]) if parts[0] else ("hello",))
+                self._from_guest(name, unpack(parts[0]))
         except (ValueError, TypeError) as error:
             self.exchange.tap.dropped += 1
             reason = encode(str(error))
@@ -167,7 +167,8 @@ class Server:
     def _from_guest(self, name: str, frame: Frame) -> None:
         match frame:
             case ("hello",):
-                self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
+                if not ((guest := self.exchange.guests.get(name)) and guest.connected):
+                    self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
             case ("submit", int(number), row):
                 self._submit(number, check(Message._make(row)._replace(sender=name)))
             case ("goodbye",):

@@ -23,6 +23,15 @@ def test_what_an_agent_sends_as_it_finishes_arrives():
     assert done["agents"]["sink"]["got"] == 1000
 
 
+def test_a_client_that_looks_only_after_the_end_still_finds_what_came_for_it():
+    with up(fleet(quitter="Quitter"), out="run") as run:
+        run.inform("nobody", 1)
+        run.inform("quitter", 1)
+        wait_until(lambda: not RunFolder("run").is_live())
+        with pytest.raises(Undelivered, match=r"^there is no agent named 'nobody'$"):
+            run.flush()
+
+
 def test_a_client_with_unsent_messages_gives_up_when_the_run_is_dead():
     agentctl("up", fleet(keeper="Keeper"), "--out", "run", "--detach")
     with pytest.raises(Undelivered, match="has ended"), connect() as run:

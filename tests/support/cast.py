@@ -369,6 +369,11 @@ class Leaver(Agent):
         self.finish()
 
 
+class Quitter(Agent):
+    def on_inform(self, message):
+        self.finish()
+
+
 class Diarist(Agent):
     """Leaves its tidying to the interpreter, as a script may."""
 

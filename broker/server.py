@@ -167,14 +167,19 @@ class Server:
     def _from_guest(self, name: str, frame: Frame) -> None:
         match frame:
             case ("hello",):
-                if not ((guest := self.exchange.guests.get(name)) and guest.connected):
-                    self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
+                self._welcome(name)
             case ("submit", int(number), row):
-                self._submit(number, check(Message._make(row)._replace(sender=name)))
+                envelope = check(Message._make(row)._replace(sender=name))
+                self._welcome(name)  # After a recovery, this may come before any hello.
+                self._submit(number, envelope)
             case ("goodbye",):
                 self._dismiss(name)
             case _:
                 raise ValueError("unknown frame")
+
+    def _welcome(self, name: str) -> None:
+        if not ((guest := self.exchange.guests.get(name)) and guest.connected):
+            self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
 
     def _from_req(self, name: str, fields: Any) -> None:
         if not isinstance(fields, dict):

@@ -9,7 +9,7 @@ import msgpack
 import numpy as np
 import psutil
 import pytest
-from harness import agentctl, fleet, marked_processes, report, start, wait_until
+from harness import agentctl, events, fleet, marked_processes, report, start, wait_until
 
 from agentctl.broker import Message
 from agentctl.broker.link import Link
@@ -23,8 +23,13 @@ def test_what_an_agent_sends_as_it_finishes_arrives():
     assert done["agents"]["sink"]["got"] == 1000
 
 
-def test_a_client_that_looks_only_after_the_end_still_finds_what_came_for_it():
+@pytest.mark.parametrize("recovered", [False, True])
+def test_a_client_that_looks_only_after_the_end_still_finds_what_came_for_it(recovered):
     with up(fleet(quitter="Quitter"), out="run") as run:
+        if recovered:
+            run.request("directory", None)
+            psutil.Process(run.status()["broker"]["pid"]).kill()
+            wait_until(lambda: events("recovery"))
         run.inform("nobody", 1)
         run.inform("quitter", 1)
         wait_until(lambda: not RunFolder("run").is_live())

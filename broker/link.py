@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Self
 
 import zmq
@@ -81,8 +80,10 @@ class Link(Socket):
         self._open(endpoint)
 
     def send(self, *frame: Any) -> None:
-        with suppress(zmq.Again):  # The link has broken, and is one that never redials.
+        try:
             self._send_parts(to_parts(frame), NOBLOCK)
+        except zmq.Again:  # The link has broken, and is one that never redials.
+            return
 
     def receive(self, timeout: float | None) -> Frame | None:
         data = self.first_part(timeout)

@@ -115,6 +115,6 @@ def test_a_sweep_runs_as_a_job_array_with_its_latest_options(cluster):
     ("out", "complaint"), [("run", "sbatch"), ("50%attention", "%a a meaning")]
 )
 def test_a_job_that_cannot_be_submitted_is_refused(out, complaint):
-    arguments = ["up", fleet(a="Keeper"), "--on", "slurm", "--out", out]
+    arguments = ["up", fleet(a="Keeper"), "--on", "slurm", "--out", f"runs/{out}"]
     assert complaint in agentctl(*arguments, code=2, env=os.environ | {"PATH": ""}).stderr
-    assert not Path(out).exists()
+    assert not Path("runs").exists()

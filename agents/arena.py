@@ -16,7 +16,7 @@ from .policy import mean_return, tally
 from .roles import Play
 
 GAMES_AT_ONCE = 32
-Player = Callable[[Matches], Iterator[Step]]
+type Player = Callable[[Matches], Iterator[Step]]
 """It plays every game to its end, and drops each from the batch as it ends."""
 
 

@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from ..broker.mistakes import BadInput, suggest
 
-Base = TypeVar("Base")
 _OURS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("agents", "envs", "nets"))
 _NOT_THEIRS = (*_OURS, "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _bundles: list[Path] = []  # The last is the one in use. There are several with `--on inline`.
@@ -33,7 +32,7 @@ def use_bundle(bundle: Path) -> None:
     sys.path[:] = [str(bundle), *(path for path in sys.path if path != str(bundle))]
 
 
-def find_class(target: str, base: type[Base]) -> type[Base]:
+def find_class[Base](target: str, base: type[Base]) -> type[Base]:
     """`package.module:Class`, or `/path/file.py:Class` for a file of the bundle in use."""
     source, _, name = target.rpartition(":")
     module = import_source(source)

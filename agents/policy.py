@@ -37,11 +37,11 @@ class Policy:
         """The best `score` that any policy can expect, where that is known."""
         return None
 
-    def over(self, **links: Any) -> "Policy":
+    def over(self, **links: Any) -> Policy:
         """The same policy over links with another `loss` or `delay`."""
         raise BadInput("this policy does not talk while it plays, so it has no links to change")
 
-    def scenes(self, seed: int = 0) -> Iterator["Scene"]:
+    def scenes(self, seed: int = 0) -> Iterator[Scene]:
         """One game, step by step."""
         raise BadInput("this policy's agent has no game to show: override Agent.as_policy")
 
@@ -69,7 +69,7 @@ def mean_return(returns: Sequence[float]) -> dict[str, Any]:
     return {"score": float(np.mean(returns)), "games": len(returns), "standard_error": error}
 
 
-def export(agent: "Agent", net: Any) -> tuple[bytes, str, dict[str, Any]]:
+def export(agent: Agent, net: Any) -> tuple[bytes, str, dict[str, Any]]:
     """The weights as a torch file, their SHA-256, and a card that says whose they are."""
     import torch
 
@@ -104,7 +104,7 @@ def load_policy(run: str | os.PathLike[str], name: str) -> Policy:
     return type(agents[0]).as_policy(list(agents), list(nets))
 
 
-def _revive(path: Path) -> tuple["Agent", Any]:
+def _revive(path: Path) -> tuple[Agent, Any]:
     import torch
 
     card = json.loads(path.read_bytes())
@@ -124,7 +124,7 @@ def _revive(path: Path) -> tuple["Agent", Any]:
     return agent, net.eval()
 
 
-def _path_to(net: Any, agent: "Agent") -> list[str] | None:
+def _path_to(net: Any, agent: Agent) -> list[str] | None:
     """The attributes that lead from the agent to `net`, such as `learner.net`."""
     paths = [([key], value) for key, value in vars(agent).items()]
     paths += [

@@ -1,6 +1,6 @@
 """What the roles of the built-in systems share."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from pydantic import PositiveInt
@@ -46,11 +46,13 @@ class Host(Agent):
     players: list[str]
     games: Any
 
+    @override
     def setup(self) -> None:
         self.answers: dict[str, Any] = {}
         self.resting = False
         self.round = self.episodes = self.steps = 0
 
+    @override
     def on_reply(self, message: Message) -> None:
         if message.sender in self.players:
             self.answers[message.sender] = content_of(message)
@@ -58,13 +60,16 @@ class Host(Agent):
                 self.resting = self.take_answers([self.answers[name] for name in self.players])
                 self._go_on()
 
+    @override
     def on_resume(self) -> None:
         if self.resting:
             self._go_on()
 
+    @override
     def on_request(self, message: Message) -> None:
         self.reply(message, {"round": self.round, "episodes": self.episodes, "steps": self.steps})
 
+    @override
     def load_state_dict(self, saved: Any, /) -> None:
         super().load_state_dict(saved)
         if restarted := getattr(self.games, "restarted", 0):

@@ -3,15 +3,15 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from compression import zstd
 from typing import Any
 
-import zstandard
 from pydantic import BaseModel
 
 from ..broker import CodecError, Message, decode
 from ..broker.codec import encode_in_pieces
 from ..broker.mistakes import BadInput
-from ..broker.wire import CHUNK, SINGLE, WINDOW, Frame, singly, with_content
+from ..broker.wire import SINGLE, WINDOW, Frame, chunks, singly, with_content
 from .agent import Agent
 from .budget import Budget
 from .desk import Desk
@@ -134,7 +134,7 @@ class Runner:
 
     def restore(self, saved: bytes | bytearray, fresh: bool) -> None:
         """A `fresh` agent takes over timers and subscriptions, but keeps what `setup` made."""
-        state = decode(zstandard.decompress(saved))
+        state = decode(zstd.decompress(saved))
         self.desk.load_state_dict(state["desk"])
         if not fresh:
             self.agent.load_state_dict(state["agent"])
@@ -166,7 +166,7 @@ class Runner:
 
 
 def _compressed(pieces: list[Any]) -> Iterator[bytes]:
-    chunker = zstandard.ZstdCompressor(level=1).chunker(sum(map(len, pieces)), CHUNK)
+    compressor = zstd.ZstdCompressor(level=1)
     for piece in pieces:
-        yield from chunker.compress(piece)
-    yield from chunker.finish()
+        yield from filter(None, map(compressor.compress, chunks(memoryview(piece))))
+    yield compressor.flush()

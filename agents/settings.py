@@ -1,13 +1,11 @@
 """Checking settings against a pydantic model, with messages that a person can act on."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..broker.mistakes import BadInput, suggest
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Section(BaseModel):
@@ -29,7 +27,7 @@ def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def parse(model: type[Model], values: dict[str, Any], prefix: str = "") -> Model:
+def parse[Model: BaseModel](model: type[Model], values: dict[str, Any], prefix: str = "") -> Model:
     """Refuses unknown keys, which pydantic would ignore, as well as wrong values."""
     check_keys(model, values, prefix)
     try:

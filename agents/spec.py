@@ -34,7 +34,7 @@ class Spec(Section):
         """The target without its folders."""
         return self.target.rpartition("/")[2]
 
-    def load(self, code: Path) -> tuple[type["Agent"], BaseModel]:
+    def load(self, code: Path) -> tuple[type[Agent], BaseModel]:
         """Imports the class, from the stored source if it has any, and checks its settings."""
         from .agent import Agent
 

@@ -87,7 +87,7 @@ def _holds_objects(nest: Any) -> bool:
     return not _LEAVES.issuperset(map(type, nest.values() if type(nest) is dict else nest))
 
 
-def _is_tensor(value: Any) -> TypeGuard["Tensor"]:
+def _is_tensor(value: Any) -> TypeGuard[Tensor]:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 

@@ -29,7 +29,7 @@ def play(system: str, settings: list[str], kill_after: float | None) -> tuple[An
             try:
                 run.status()
                 os.kill(victim["pid"], signal.SIGKILL)
-            except (RunFailed, ProcessLookupError):
+            except RunFailed, ProcessLookupError:
                 pass  # The run was over. It does not count.
         summary = run.wait()
         rows = list(map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines()))

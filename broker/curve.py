@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, override
 
 import zmq
 
@@ -52,12 +52,14 @@ class Gate(Door):
         """The authenticator's question: may the holder of `key` come in?"""
         return key == self._invited
 
+    @override
     def close(self, linger: float = 0.0) -> None:
         if not self.raw.closed:
             self.raw.close(linger=int(linger * 1000))
             self._authenticator.stop()
         super().close(linger)
 
+    @override
     def _open(self, endpoint: str) -> None:
         from zmq.auth.thread import ThreadAuthenticator  # It brings asyncio.
 
@@ -100,11 +102,13 @@ class Line(Link):
                 return "the connection broke" if self.answered else _TROUBLES[number]
         return None
 
+    @override
     def close(self, linger: float = 0.0) -> None:
         if not self.raw.closed:
             self.raw.monitor(None)  # libzmq would wait for ever to tell a closed `events`.
         super().close(linger)
 
+    @override
     def _open(self, endpoint: str) -> None:
         self.raw.monitor("inproc://events")
         self.events = Socket(zmq.PAIR, beside=self)

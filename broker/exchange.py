@@ -39,7 +39,7 @@ class Seat:
     topics: frozenset[str] = frozenset()
     busy: bool = True
     owed: int = 0  # Bytes that it has posted and not yet been given credit for.
-    filled: set["Seat"] = field(default_factory=set)
+    filled: set[Seat] = field(default_factory=set)
 
 
 @dataclass(eq=False)

@@ -21,9 +21,7 @@ class Socket:
     One that is made `beside` another shares its context, and closes with it.
     """
 
-    def __init__(
-        self, kind: zmq.SocketType, beside: "Socket | None" = None, **options: Any
-    ) -> None:
+    def __init__(self, kind: zmq.SocketType, beside: Socket | None = None, **options: Any) -> None:
         self._context: zmq.Context[Any] = beside._context if beside else zmq.Context()
         self.raw = self._context.socket(kind)
         # ZeroMQ drops or blocks at its own marks, so credit bounds the queues instead.

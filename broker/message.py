@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 PERFORMATIVES = frozenset(
     "accept-proposal agree cancel cfp confirm disconfirm failure inform inform-if inform-ref "  # noqa: SIM905
@@ -33,7 +33,7 @@ class Message(NamedTuple):
     in_reply_to: str | None = None
     reply_by: float | None = None
 
-    def answer(self, sender: str, performative: str, content: Any) -> "Message":
+    def answer(self, sender: str, performative: str, content: Any) -> Message:
         """A reply. Its `in_reply_to` is never None, which is how replies are told apart."""
         head = (performative, sender, self.reply_to or self.sender, content, None, None, None, None)
         kept = (self.ontology, self.protocol, self.conversation_id)
@@ -53,6 +53,7 @@ class Message(NamedTuple):
         ]
         return [*lines[:-1], lines[-1] + ")"]
 
+    @override
     def __str__(self) -> str:
         return " ".join(self.in_lines())
 

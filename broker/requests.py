@@ -7,7 +7,7 @@ from typing import Any
 
 from .message import Message
 
-Key = tuple[str, str | None]  # Who expects the answer, and the label that it must echo.
+type Key = tuple[str, str | None]  # Who expects the answer, and the label that it must echo.
 
 
 def _key(request: Message) -> Key:

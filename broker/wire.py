@@ -17,7 +17,7 @@ import msgpack
 from .codec import encoding, packing
 from .message import PERFORMATIVES, Message
 
-Frame = tuple[Any, ...]
+type Frame = tuple[Any, ...]
 
 PROTOCOL = 2  # Raise it with any change to a frame that passes between machines.
 
@@ -74,7 +74,7 @@ def envelopes(rows: Iterable[tuple[Any, ...]]) -> list[Message]:
     return list(map(tuple.__new__, repeat(Message), rows))
 
 
-def chunks(data: bytes) -> Iterator[bytes]:
+def chunks[Data: (bytes, memoryview)](data: Data) -> Iterator[Data]:
     """An agent's state has no limit on its size, so it travels in pieces."""
     return (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
 

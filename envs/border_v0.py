@@ -1,6 +1,6 @@
 """`agentctl/Border-v0`: the Gymnasium interface to the border task."""
 
-from typing import Any
+from typing import Any, override
 
 import gymnasium
 import numpy as np
@@ -19,6 +19,7 @@ class BorderEnv(gymnasium.Env[np.ndarray, Any]):
         self.action_space = self._game.action_space
         self.render_mode = render_mode
 
+    @override
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -35,6 +36,7 @@ class BorderEnv(gymnasium.Env[np.ndarray, Any]):
         self._image, self._playing = image.copy(), True
         return image, {}
 
+    @override
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._playing:
             raise gymnasium.error.ResetNeeded("the episode is over: call reset() before step()")
@@ -44,5 +46,6 @@ class BorderEnv(gymnasium.Env[np.ndarray, Any]):
         self._image, self._playing = image.copy(), not (fell or truncated)
         return image, float(reward), bool(fell), bool(truncated), {"fall": bool(fell)}
 
+    @override
     def render(self) -> np.ndarray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
         return self._image if self.render_mode == "rgb_array" else None

@@ -6,7 +6,7 @@ import numpy as np
 
 from .combat import ATTACK, IDLE, CombatGames
 
-Team = Callable[[CombatGames], np.ndarray]
+type Team = Callable[[CombatGames], np.ndarray]
 
 
 def idle(games: CombatGames) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The PettingZoo parallel interface to the combat game."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import spaces
@@ -24,9 +24,11 @@ class CombatEnv(TeamEnv):
         )
         super().__init__(rules.names, observations, rules.actions)
 
+    @override
     def _begin(self, rng: np.random.Generator) -> None:
         self.games = CombatGames(self.rules, 1, rng)
 
+    @override
     def _observe(self) -> list[dict[str, np.ndarray]]:
         size = self.rules.observation_size
         return [
@@ -34,6 +36,7 @@ class CombatEnv(TeamEnv):
             for view in self.games.observe()[:, 0]
         ]
 
+    @override
     def _play(self, actions: np.ndarray) -> tuple[Any, bool, bool, dict[str, Any]]:
         step = self.games.step(actions[:, None])
         info = {"won": bool(step.won[0])} if step.ended[0] else {}

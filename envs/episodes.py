@@ -9,7 +9,7 @@ import numpy as np
 
 from .spaces import Actions, Observations
 
-FallRule = Callable[[Any, float, bool, bool, Mapping[str, Any]], bool]
+type FallRule = Callable[[Any, float, bool, bool, Mapping[str, Any]], bool]
 """It takes what `step` returns."""
 TRAINING_SEEDS, EVALUATION_SEEDS = (2**30, 2**31), (0, 2**30)
 HORIZON = 500  # For an environment that states no limit of its own.

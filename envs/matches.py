@@ -78,12 +78,12 @@ class Arena:
         self.roster = Roster(self._envs[0])
         self._horizon = horizon or getattr(self._envs[0].unwrapped, "max_cycles", None) or HORIZON
 
-    def for_show(self) -> "Arena":
+    def for_show(self) -> Arena:
         return Arena(self.name, partial(self._make, render_mode="rgb_array"), self._horizon)
 
     def matches(
         self, games: int, rng: np.random.Generator, seeds: tuple[int, int] = TRAINING_SEEDS
-    ) -> "Matches":
+    ) -> Matches:
         """They take the place of any earlier batch."""
         self._envs += [self._make() for _ in range(games - len(self._envs))]
         matches = [Match(env, self.roster, self._horizon) for env in self._envs[:games]]
@@ -122,7 +122,7 @@ class Matches:
 
     def step(self, actions: np.ndarray) -> Step:
         """Takes actions [members, B]."""
-        rows = map(self._step, self.matches, actions.T.tolist())
+        rows = map(self._step, self.matches, actions.T.tolist(), strict=True)
         return Step(*map(np.array, zip(*rows, strict=True)))
 
     def keep(self, which: np.ndarray) -> None:

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-ByAgent = dict[str, Any]
+type ByAgent = dict[str, Any]
 
 
 class TeamEnv(ParallelEnv[str, Any, Any]):
@@ -23,12 +23,15 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
         self._actions = actions
         self._rng = np.random.default_rng()
 
+    @override
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
 
+    @override
     def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
 
+    @override
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
@@ -37,6 +40,7 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
         self.agents = self.possible_agents.copy()
         return self._by_agent(self._observe()), {name: {} for name in self.agents}
 
+    @override
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not (names := self.agents):
             raise RuntimeError("the episode is over: call reset() before step()")

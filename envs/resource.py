@@ -75,7 +75,7 @@ class Sight(NamedTuple):
     """[B, K, 2] in the explicit state, else empty."""
 
     @classmethod
-    def of(cls, observation: np.ndarray, rules: Rules) -> "Sight":
+    def of(cls, observation: np.ndarray, rules: Rules) -> Sight:
         m, n, games = rules.collectors, rules.resources, len(observation)
         ends = np.cumsum([2 * m, 2 * n, n, n if rules.state == "compact" else 0])
         collectors, resources, present, watchers, observers = np.split(observation, ends, axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .resource import ResourceGames
 
-Team = Callable[[ResourceGames], np.ndarray]
+type Team = Callable[[ResourceGames], np.ndarray]
 """From games to actions [B, M]."""
 
 

@@ -1,6 +1,6 @@
 """The PettingZoo parallel interface to the resource game."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import spaces
@@ -20,12 +20,15 @@ class ResourceEnv(TeamEnv):
         observations = spaces.Box(0, highest, (self.rules.observation_size,), np.int16)
         super().__init__(self.rules.names, observations, len(MOVES))
 
+    @override
     def _begin(self, rng: np.random.Generator) -> None:
         self.games = ResourceGames(self.rules, 1, rng)
 
+    @override
     def _observe(self) -> np.ndarray:
         return self.games.observe()[:, 0]
 
+    @override
     def _play(self, actions: np.ndarray) -> tuple[Any, bool, bool, dict[str, Any]]:
         step = self.games.step(actions[None])
         rewards = step.contributions if self.rules.reward == "contribution" else step.reward

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Colour = tuple[int, int, int]
-Cell = tuple[int, int]
+type Colour = tuple[int, int, int]
+type Cell = tuple[int, int]
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = (86, 180, 233), (230, 159, 0), (0, 158, 115), (213, 94, 0)

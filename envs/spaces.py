@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 MAX_ACTIONS = 15_625
-Space = spaces.Space[Any]
+type Space = spaces.Space[Any]
 _NUMERIC = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 

@@ -14,7 +14,7 @@ from .folder import RunFolder
 from .hatchery import Hatchery
 from .live import RunFailed
 
-Launched = tuple[RunFolder, Callable[[str], Any]]
+type Launched = tuple[RunFolder, Callable[[str], Any]]
 """A live run, and a function that finds those of its agents that are in this process."""
 
 

@@ -1,6 +1,6 @@
 """The `agentctl` command. Each subcommand imports what it needs late, so that all start quickly."""
 
-from typing import Any
+from typing import Any, override
 
 import click
 
@@ -12,9 +12,11 @@ from .text import printable
 
 
 class Commands(click.Group):
+    @override
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    @override
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -4,7 +4,7 @@ import base64
 import math
 import reprlib
 from collections import deque
-from typing import Any
+from typing import Any, override
 
 from ..broker import CodecError, Message
 from ..broker.codec import decoding
@@ -15,6 +15,7 @@ _OUTLINE_ABOVE = 12  # An array with more elements shows as its type and shape.
 
 
 class _Outline(str):
+    @override
     def __repr__(self) -> str:
         return str(self)
 

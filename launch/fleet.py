@@ -264,7 +264,7 @@ class Fleet:
             raise Lost(process, f"{process.name} was killed by {signal.Signals(-code).name}")
         if code is not None:
             log = self._plan.folder.log(process.name if process.pid else "launcher")
-            text = log.read_text(errors="replace") if log.exists() else ""
+            text = log.read_text("utf-8", "replace") if log.exists() else ""
             last = "\n".join(text.splitlines()[-20:])
             raise Raised(process, f"its process exited with code {code}\n{last}".rstrip())
         if frozen and time.monotonic() - frozen > self._plan.topology.run.frozen_seconds:

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Self, override
 
 from ..broker.mistakes import BadInput
 from .files import read_json, try_lock
 
 FORMAT = 1
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 class RunFolder:
@@ -37,6 +37,7 @@ class RunFolder:
         self.policies = self.path / "policies"
         self._made: list[Path] = []
 
+    @override
     def __str__(self) -> str:
         inside = self.path.is_relative_to(Path.cwd())
         return str(self.path.relative_to(Path.cwd()) if inside else self.path)

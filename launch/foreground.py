@@ -14,7 +14,7 @@ from .progress import Progress
 from .supervisor import Supervisor
 from .text import printable
 
-Outcome = tuple[dict[str, Any], int]
+type Outcome = tuple[dict[str, Any], int]
 
 
 def attend(plan: Plan, to_stderr: bool = False) -> Outcome:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from ..agents import Agent, device
 from ..agents import process as agent_process
@@ -36,9 +36,11 @@ class Turn(Process):
         self.due = float("inf") if patience is None else time.monotonic() + patience
         self.cpu_seconds += time.thread_time() - began
 
+    @override
     def usage(self) -> tuple[float, int]:
         return self.cpu_seconds, super().usage()[1]
 
+    @override
     def signal(self, how: signal.Signals) -> None:
         if self.exit_code is None:
             self.exit_code = -how
@@ -62,13 +64,16 @@ class BrokerTurn(Turn):
         self._server = Server(job)
 
     @property
+    @override
     def socket(self) -> Socket:
         return self._server.door
 
+    @override
     def step(self) -> float | None:
         self._server.step(0)
         return self._server.patience()
 
+    @override
     def close(self) -> None:
         self._server.close()
 
@@ -84,6 +89,7 @@ class AgentTurn(Turn):
         self._failed = False
 
     @property
+    @override
     def socket(self) -> Socket:
         return self._link
 
@@ -91,6 +97,7 @@ class AgentTurn(Turn):
     def agent(self) -> Agent | None:
         return self._process.runner.agent if self._process else None
 
+    @override
     def step(self) -> float | None:
         if self._failed:
             self._link.receive(0)
@@ -119,17 +126,21 @@ class InlineProcesses(Processes):
         self._callers_generators = global_state("cpu")
         self._cpu_before = time.process_time()
 
+    @override
     def agent(self, name: str) -> Agent | None:
         found = (t.agent for t in self._turns if isinstance(t, AgentTurn) and t.name == name)
         return next(found, None)
 
+    @override
     def warm_up(self, kind: str) -> None:
         import torch  # noqa: F401  It must be there before its generator is seeded.
 
+    @override
     def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
         self._turns.append(turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job))
         return turn
 
+    @override
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
         """This is where the turns are taken."""
         own_environments(self._environments)
@@ -144,14 +155,17 @@ class InlineProcesses(Processes):
             if any(socket in ready for socket in sockets) or time.monotonic() >= deadline:
                 return
 
+    @override
     def end_all(self, patience: float) -> None:
         for turn in self._turns:
             turn.kill()
 
+    @override
     def close(self) -> None:
         self.end_all(0)
         self._environments.close()
         set_global_state(self._callers_generators, "cpu")
 
+    @override
     def cpu_seconds(self) -> float:
         return time.process_time() - self._cpu_before

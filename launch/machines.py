@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, override
 
 from ..broker.curve import LINK_BROKE
 from ..broker.wire import PROTOCOL, Frame
@@ -28,7 +28,7 @@ class Machine:
     heard: float = field(default_factory=time.monotonic)
     missed: bool = False
     bundles: set[str] = field(default_factory=set)
-    processes: dict[bytes, "RemoteProcess"] = field(default_factory=dict)
+    processes: dict[bytes, RemoteProcess] = field(default_factory=dict)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,9 +37,11 @@ class RemoteProcess(Process):
     tell: Callable[..., None]
     last_usage: tuple[float, int] = (0.0, 0)
 
+    @override
     def signal(self, how: signal.Signals) -> None:
         self.tell(self.machine.address, "kill", self.address)
 
+    @override
     def usage(self) -> tuple[float, int]:
         return self.last_usage
 

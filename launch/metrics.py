@@ -8,7 +8,7 @@ HISTORY = 32
 FACTS = frozenset({"pid", "host", "device", "class", "restarts", "messages_sent"})
 """What a summary says of each agent besides its metrics."""
 
-Columns = dict[str, tuple[str, str]]
+type Columns = dict[str, tuple[str, str]]
 
 
 def columns_for(logged: Iterable[str], chosen: Columns) -> Columns:

@@ -20,7 +20,7 @@ _PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
 PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
 _COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
 
-Assignments = Iterable[str] | Mapping[str, Any]
+type Assignments = Iterable[str] | Mapping[str, Any]
 
 
 def build_topology(

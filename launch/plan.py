@@ -27,7 +27,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> "Plan":
+    def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> Plan:
         topology, home = build_topology(source, **options)
         folder = RunFolder.create(out, topology.system)
         try:
@@ -43,7 +43,7 @@ class Plan:
     @classmethod
     def resume(
         cls, run: PathLike, device: str | None = None, reread: bool = True, **options: Any
-    ) -> "Plan":
+    ) -> Plan:
         """The `options` are a budget, and where to run. `on="local"` takes every agent home."""
         folder, options = RunFolder.open(run), given_options(options)
         with folder.lock():

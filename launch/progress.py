@@ -20,7 +20,7 @@ from .text import clock, figure, one_line
 LINE_SECONDS = 5
 _NOT_METRICS = FACTS | {"weights_sha256"}
 
-Rows = dict[str, dict[str, Any]]
+type Rows = dict[str, dict[str, Any]]
 
 
 class Progress:

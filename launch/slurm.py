@@ -75,7 +75,8 @@ class Allocation:
 
     def trouble(self) -> str | None:
         if self._srun and (code := self._srun.poll()) is not None:
-            return f"srun ended with code {code}:\n{self._log.read_text(errors='replace')}".rstrip()
+            said = self._log.read_text("utf-8", "replace")
+            return f"srun ended with code {code}:\n{said}".rstrip()
         return None
 
 

@@ -73,7 +73,7 @@ def _imports(path: Path) -> Iterator[str]:
     for name, text in _read(path).items():
         try:
             nodes = ast.walk(ast.parse(text)) if name.endswith(".py") else ()
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             continue  # The agent's process reports it, if the file is ever imported.
         for node in nodes:
             if isinstance(node, ast.Import):

@@ -43,7 +43,7 @@ class Supervisor:
         self,
         plan: Plan,
         on_ready: Callable[[], None] = lambda: None,
-        on_tick: Callable[["Supervisor"], None] = lambda _: None,
+        on_tick: Callable[[Supervisor], None] = lambda _: None,
         hatchery: Hatchery | None = None,
     ) -> None:
         self.plan, self._hatchery = plan, hatchery

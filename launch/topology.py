@@ -121,7 +121,7 @@ class Topology(Section):
     agents: dict[str, Entry]
 
     @classmethod
-    def from_tables(cls, tables: dict[str, Any]) -> "Topology":
+    def from_tables(cls, tables: dict[str, Any]) -> Topology:
         for key, value in tables.items():
             if key not in cls.model_fields and not isinstance(value, dict):
                 raise BadInput(f"{key} is not a setting. {suggest(key, cls.model_fields)}")

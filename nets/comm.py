@@ -1,6 +1,7 @@
 """How team-mates talk. Shapes: B receivers, N senders, F features, D the size of a message."""
 
 import math
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -59,14 +60,17 @@ class Attention(Comm):
             for _ in range(2)
         )
 
+    @override
     def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
         _, gate = super().transmit(f)
         return torch.cat([self.transmitter(f), f], dim=1), gate
 
+    @override
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         transmitters, features = messages.split([self.heads * self.keys, self.features], dim=2)
         return self.mix(self.attention(f, transmitters, heard), f, features)
 
+    @override
     def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         t = messages[..., : self.heads * self.keys].unflatten(2, (self.heads, self.keys))
         r = self.receiver(f).unflatten(1, (1, self.heads, self.keys))
@@ -77,6 +81,7 @@ class Attention(Comm):
 class CommNet(Comm):
     """Sukhbaatar, Szlam and Fergus: the mean of the others' features."""
 
+    @override
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         return self.mix(self.attention(f, messages, heard), f, messages)
 
@@ -84,9 +89,11 @@ class CommNet(Comm):
 class Silence(Comm):
     silent = True
 
+    @override
     def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
         return f[:, :0], ~super().transmit(f)[1]
 
+    @override
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         return f[:, :0]
 
@@ -96,5 +103,6 @@ class Concat(Comm):
 
     raw = True
 
+    @override
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         return messages

@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with a few options that are off unless set."""
 
 import math
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 import torch
@@ -86,6 +86,7 @@ class DQN(Learner[DQNSettings]):
         for _ in range(self.updates_due):
             self.update(self.sample(rng))
 
+    @override
     def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
         frames, steps = rollout["frames"], rollout["action"].shape[1]
         window = frames.shape[1] - steps
@@ -138,6 +139,7 @@ class DQN(Learner[DQNSettings]):
             self._copy(1)
         self.episodes += ended
 
+    @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A learner that never had a memo starts with an empty one."""
         super().load_state_dict({"memo": Memo().state_dict()} | state)

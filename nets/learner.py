@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -27,12 +27,11 @@ class LearnerSettings(BaseModel, frozen=True, allow_inf_nan=False):
     """If set, the policy is a running mean of the weights over about this many updates."""
 
 
-Settings = TypeVar("Settings", bound=LearnerSettings)
 _MODELESS = {nn.Sequential, nn.ModuleList, nn.Identity, nn.Linear, nn.ReLU, nn.Flatten}
 _MODELESS |= {OneHot, Reader, Squash}
 
 
-class Learner(Generic[Settings]):
+class Learner[Settings: LearnerSettings]:
     """`net` is the network being trained, and `policy` is the one to evaluate and save."""
 
     PARTS: ClassVar[tuple[str, ...]] = ("policy", "net", "optimiser")

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import override
 
 import torch
 from pydantic import BaseModel, Field, PositiveInt
@@ -40,6 +41,7 @@ class Input(nn.Module):
         self.register_buffer("scale", torch.tensor(1 / settings.divide_by))
         self.register_buffer("fitted", torch.tensor(not settings.standardise))
 
+    @override
     def forward(self, observation: Tensor) -> Tensor:
         x = observation.to(torch.float32, copy=True)
         if self.training and not self.fitted and (spread := (x - x.mean(0)).std()) > 0:
@@ -59,6 +61,7 @@ class OneHot(nn.Module):
         self.width = sum(sizes)
         self.register_buffer("starts", torch.tensor([0, *sizes[:-1]]).cumsum(0))
 
+    @override
     def forward(self, columns: Tensor) -> Tensor:
         codes = torch.zeros(len(columns), self.width, device=columns.device)
         return codes.scatter_(1, columns + self.starts, 1.0)
@@ -78,12 +81,14 @@ class StripPooling(nn.Module):
         # A product, since torch is slow to sum an axis that has only a few channels inside it.
         self.register_buffer("adder", torch.eye(channels).repeat(columns, 1), persistent=False)
 
+    @override
     def forward(self, image: Tensor) -> Tensor:
         rows = image.flatten(2)
         return torch.cat([x.flatten(1) for x in (rows, rows.sum(dim=1), rows @ self.adder)], dim=1)
 
 
 class ChannelsFirst(nn.Module):
+    @override
     def forward(self, image: Tensor) -> Tensor:
         return image.permute(0, 3, 1, 2)  # In memory they stay last, where convolution is faster.
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
-Method = Literal["adam", "rmsprop", "muon"]
+type Method = Literal["adam", "rmsprop", "muon"]
 _LEAST_HIDDEN = 32  # Narrower matrices are taken for output layers, which Muon does not suit.
 
 

@@ -4,6 +4,8 @@ It departs from the usual recipe in making one pass over the data unless told ot
 games at a time. The values, and so the advantages, come from the same forward pass as the loss.
 """
 
+from typing import override
+
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -35,6 +37,7 @@ class Critic(nn.Module):
         super().__init__()
         self.layers, self.value = mlp(hidden + summary, 128, 64), nn.Linear(64, 1)
 
+    @override
     def forward(self, decision: Decision, summary: Tensor) -> Tensor:
         shares = decision.alive.unsqueeze(3) / decision.alive.shape[2]
         pooled = (decision.hidden * shares.to(decision.hidden.dtype)).sum(dim=2)
@@ -52,6 +55,7 @@ class PPO(Learner[PPOSettings]):
         self.critic = Critic(net.head.in_features, summary).to(device)
         super().__init__(net, settings, device, also_train=self.critic)
 
+    @override
     def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
         games = np.concatenate(
             [rng.permutation(len(rollout["action"])) for _ in range(self.settings.passes)]
@@ -91,6 +95,4 @@ class PPO(Learner[PPOSettings]):
 def _has_bfloat16(device: str) -> bool:
     if device != "cpu":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if hasattr(torch.cpu, "get_capabilities"):
-        return torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.cpu._is_avx512_bf16_supported()  # Older releases have no public way to ask.
+    return torch.cpu.get_capabilities().get("avx512_bf16", False)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-Space = spaces.Space[Any]
+type Space = spaces.Space[Any]
 _LEAST_SIDE = 16  # A smaller picture is read as a vector.
 
 
@@ -40,6 +40,7 @@ class Reader(nn.Module):
                 alike = leaf.dtype == np.uint8 or len(leaf.shape) > 1
                 scale.copy_(1 / spread.where((spread > 1e-6) & (not alike), overall))
 
+    @override
     def forward(self, rows: Tensor) -> Tensor:
         x = (rows - self.mean).mul_(self.scale)
         if len(self._widths) == 1:
@@ -51,6 +52,7 @@ class Reader(nn.Module):
 class Squash(nn.Module):
     """Leaves small numbers as they are, and keeps those far beyond the sample within bounds."""
 
+    @override
     def forward(self, x: Tensor) -> Tensor:
         return x.clamp(-1e6, 1e6).asinh()
 
@@ -72,6 +74,7 @@ class Picture(nn.Module):
                 side, channels = side // stride, width
         self.layers = nn.Sequential(*layers, nn.Flatten())
 
+    @override
     def forward(self, rows: Tensor) -> Tensor:
         image = rows.unflatten(1, self._shape)
         return self.layers(image.permute(0, 3, 1, 2) if self._channels_last else image)
@@ -87,7 +90,9 @@ def unflatten(space: Space, rows: Tensor) -> Any:
     """Boxes as float32, discrete values as int64, and the space's own dicts and tuples of them."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = list(space.values()) if isinstance(space, spaces.Dict) else list(space)
-        pieces = map(unflatten, parts, rows.split(list(map(spaces.flatdim, parts)), dim=1))
+        pieces = map(
+            unflatten, parts, rows.split(list(map(spaces.flatdim, parts)), dim=1), strict=True
+        )
         is_dict = isinstance(space, spaces.Dict)
         return dict(zip(space, pieces, strict=True)) if is_dict else tuple(pieces)
     if isinstance(space, spaces.Discrete):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Batch = dict[str, Any]
+type Batch = dict[str, Any]
 """Transitions by column: `observation`, `action`, `reward`, `terminated`, `next` and any other.
 
 Where not every action is allowed, `allowed` and `next_allowed` say which are. Each is a NumPy

@@ -4,7 +4,7 @@ A view is one member's observation. A frame is a view and then, for each sender,
 from it delivered in that step. Shapes: G games, T steps, N members, R rows, A actions.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class Senses(nn.Module):
     located = 0
     """How many of the last features are the member's position."""
 
+    @override
     def forward(self, view: Tensor) -> Tensor:
         """[R, features]"""
         raise NotImplementedError
@@ -127,14 +128,14 @@ class TeamNet(nn.Module):
         alive, memory = self.senses.alive(views), self.memory
         f, message, sent = self.speak(views.flatten(0, 2))
         source = self._sources(views, alive & sent.view_as(alive), delivered)
-        silence = message.new_zeros(1, message.shape[1])  # Older torch cannot pad an empty message.
-        messages = torch.cat([message, silence]).index_select(0, source.flatten())
+        messages = nn.functional.pad(message, (0, 0, 0, 1)).index_select(0, source.flatten())
         f = f.unflatten(0, alive.shape)[:, memory:].flatten(0, 2)
         hearing = (f, messages.unflatten(0, source.shape), source < len(message))
         results = self.decide(views[:, memory:].flatten(0, 2), *hearing)
         outputs, hidden = (x.unflatten(0, alive[:, memory:].shape) for x in results)
         return Decision(alive[:, memory:], outputs, hidden, hearing)
 
+    @override
     def forward(self, frames: Tensor) -> Tensor:
         """The last step's outputs, [G, N, A]. The dead have 0 for every action."""
         decision = self.rehearse(frames)

@@ -1,7 +1,7 @@
 """The one mind of a group of collectors."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 from torch import nn
@@ -47,6 +47,7 @@ class AgentZero(Agent):
     task: ResourceTask | ForeignTask
     judge: Policy
 
+    @override
     def setup(self) -> None:
         settings, everyone = self.settings, groups(self)
         self.group = everyone[self.name]
@@ -67,6 +68,7 @@ class AgentZero(Agent):
         self.episodes = self.steps = self.evaluated_at = 0
         self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
 
+    @override
     def on_request(self, message: Message) -> None:
         if message.sender not in self.group:
             self.reply(message, {"episodes": self.episodes, "steps": self.steps})
@@ -77,9 +79,11 @@ class AgentZero(Agent):
             self._decide([self.asked.pop(name) for name in self.group])
             self.after(0)
 
+    @override
     def on_timer(self, content: None) -> None:
         self._learn()
 
+    @override
     def on_stop(self) -> None:
         self._evaluate(self.settings.evaluation.last_games)
 
@@ -94,11 +98,13 @@ class AgentZero(Agent):
         return np.where(draws < epsilon.after(self.episodes, self.steps), others, moves)
 
     @property
+    @override
     def policy_name(self) -> str:
         return "team"
 
     @classmethod
-    def as_policy(cls, agents: list["AgentZero"], nets: list[Any]) -> Policy:
+    @override
+    def as_policy(cls, agents: list[AgentZero], nets: list[Any]) -> Policy:
         return agents[0].task.judge(nets)
 
     def _network(self) -> nn.Module:

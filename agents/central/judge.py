@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class TeamPolicy(Policy):
         super().__init__(nets[0])
         self.nets, self.rules, self._encode = nets, rules, encode
 
+    @override
     def __call__(self, observation: dict[str, Any]) -> dict[str, int]:
         names = self.rules.names
         states = np.array([observation[name] for name in names], np.int16)
@@ -34,9 +35,11 @@ class TeamPolicy(Policy):
     def play(self, games: ResourceGames) -> np.ndarray:
         return self._moves(games.observe())
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         return score(self.play, fresh_games(self.rules, games or 10_000, seed))
 
+    @override
     def optimum(self) -> float | None:
         """Only with no observers is there one layout, and so one solution, for every game."""
         if self.rules.observer_count:
@@ -44,6 +47,7 @@ class TeamPolicy(Policy):
         with suppress(ValueError):  # The game is too large to solve.
             return optimal_return(self.rules, np.zeros((0, 2), np.int16))
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         game, total = ResourceGames(self.rules, 1, np.random.default_rng(seed)), 0.0
         yield game.show("step 0", "return 0")
@@ -65,14 +69,17 @@ class ArenaPolicy(Policy):
         super().__init__(nets[0])
         self.nets, self._encode, self._arena = nets, encode, games
 
+    @override
     def __call__(self, observation: dict[Any, Any], infos: Any = None) -> dict[Any, Any]:
         views = self._arena.roster.views(observation, infos or {}, 0)
         moves = greedy_moves(self.nets, self._encode, views[:, None])
         return self._arena.roster.orders(moves[0].tolist(), observation)
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         return arena.score(self._arena, self._play, games or 200, seed)
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         return arena.scenes(self._arena, self._play, seed)
 

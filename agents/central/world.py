@@ -1,6 +1,6 @@
 """The process that holds the games."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class World(Host):
 
     settings: Settings
 
+    @override
     def setup(self) -> None:
         super().setup()
         env, play = self.settings.env, self.settings.play
@@ -36,9 +37,11 @@ class World(Host):
         if len(self.players) != len(self.games.observe()):
             raise BadInput("set the number of collectors with --set env.collectors=N")
 
+    @override
     def on_start(self) -> None:
         self.ask([{"state": state} for state in self.games.observe()])
 
+    @override
     def play(self, answers: list[Any]) -> None:
         if isinstance(rules := self.settings.env, Foreign):
             step = self.games.step(np.stack(answers))

@@ -1,6 +1,6 @@
 """The half of a pair that listens."""
 
-from typing import Any
+from typing import Any, override
 
 from ...broker import Message
 from ...broker.mistakes import BadInput
@@ -20,6 +20,7 @@ class Accumulator(Agent):
     class Settings(Section):
         links: LinkSettings = LinkSettings()
 
+    @override
     def setup(self) -> None:
         self.subscribe(TOPIC)
         self.explorers = self.peers("explorer-*")
@@ -37,6 +38,7 @@ class Accumulator(Agent):
         self.reports: dict[int, dict[str, Any]] = {}
         self.waiting: list[Message] = []
 
+    @override
     def on_inform(self, message: Message) -> None:
         if message.sender not in self.explorers:
             return
@@ -46,6 +48,7 @@ class Accumulator(Agent):
             self._close_round(number)
             self._answer()
 
+    @override
     def on_request(self, message: Message) -> None:
         """`{"known": n}` names the KOL: the explorer has had the first n of the FOL."""
         asked = message.content if isinstance(message.content, dict) else {}

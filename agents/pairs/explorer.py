@@ -1,6 +1,6 @@
 """The half of a pair that plays and learns."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class Explorer(Agent):
     task: BorderTask | ForeignTask
     judge: Policy
 
+    @override
     def setup(self) -> None:
         settings, env = self.settings, self.settings.env
         task = (
@@ -63,19 +64,24 @@ class Explorer(Agent):
         self.held_since = 0  # This and `evaluated_at` are in the goal's unit.
         self.between_rounds: dict[str, Any] | None = None
 
+    @override
     def on_start(self) -> None:
         self._ask()
 
+    @override
     def on_reply(self, message: Message) -> None:
         self.between_rounds = content_of(message)
         self._go_on()
 
+    @override
     def on_resume(self) -> None:
         self._go_on()
 
+    @override
     def on_request(self, message: Message) -> None:
         self.reply(message, self._tally())
 
+    @override
     def on_stop(self) -> None:
         if self.evaluated_at != self._progress or not self.evaluations:
             self._evaluate()
@@ -110,7 +116,8 @@ class Explorer(Agent):
         )
 
     @classmethod
-    def as_policy(cls, agents: list["Explorer"], nets: list[Any]) -> Policy:
+    @override
+    def as_policy(cls, agents: list[Explorer], nets: list[Any]) -> Policy:
         return agents[0].judge
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 TOPIC = "falls"
 
-Transition = dict[str, Any]
+type Transition = dict[str, Any]
 """`observation`, `action`, `reward`, `terminated`, `next`, and the paper's flag `fell`.
 
 In a foreign task it has the masks `allowed` and `next_allowed` too."""

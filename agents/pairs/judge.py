@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class BorderPolicy(Policy):
         self._games = Border(zone)
         self._optimum = optimal_return(zone)
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         """One game from every start or, given a number of `games`, from random ones."""
         starts = self._games.starts
@@ -35,9 +36,11 @@ class BorderPolicy(Policy):
         result = {"score": score, "games": int(weights.sum()), "falls": int(weights @ fell)}
         return result if games else result | {"of_optimum": score / self._optimum}
 
+    @override
     def optimum(self) -> float:
         return self._optimum
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         games, total = self._games, 0.0
         [image] = games.reset(games.sample_starts(1, np.random.default_rng(seed)))
@@ -70,11 +73,13 @@ class EpisodePolicy(Policy):
         self._games, self._for_show = games, for_show
         self.effort = USUAL_EFFORT
 
+    @override
     def __call__(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
         games = self._games
         q = outputs(self.net, games.observations.row(observation)[None])[0]
         return games.actions[int(best(q, games.actions.allowed(observation, info or {})))]
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         """With no number of `games`, as many as take `effort` steps, from 10 to 300."""
         rng, returns, falls, steps = np.random.default_rng(seed), [], 0, 0
@@ -89,6 +94,7 @@ class EpisodePolicy(Policy):
             returns += tally(map(counted, self._play(self._games, seeds)), len(seeds))
         return mean_return(returns) | {"falls": falls}
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         games, total = self._for_show(), 0.0
         seeds = np.random.default_rng(seed).integers(*EVALUATION_SEEDS, size=1)

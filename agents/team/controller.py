@@ -1,7 +1,7 @@
 """One member of the team."""
 
 from collections import deque
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ class Controller(Agent):
     Settings = TeamSettings
     settings: TeamSettings
 
+    @override
     def setup(self) -> None:
         self.net: TeamNet = self.settings.network(self.settings.senses(self.settings.task()))
         self.net.to(self.device).eval()
@@ -47,6 +48,7 @@ class Controller(Agent):
         self.step = 0
         self.counts = {"heard": 0, "lost": 0, "bytes_sent": 0}
 
+    @override
     def on_request(self, message: Message) -> None:
         if message.sender != "world":
             self.reply(message, self.counts)
@@ -54,6 +56,7 @@ class Controller(Agent):
         self.asked = message
         self._go_on()
 
+    @override
     def on_inform(self, message: Message) -> None:
         if message.sender == "trainer":
             self.weights[message.content["version"]] = message.content
@@ -61,6 +64,7 @@ class Controller(Agent):
             self.talk[message.sender].append(message.content)
         self._go_on()
 
+    @override
     def on_stop(self) -> None:
         self.log(**self.counts)
 

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ class TalkingPolicy(Policy):
         super().__init__(net)
         self.links = links
 
+    @override
     def over(self, **links: Any) -> Self:
         """The same team, with the `loss` or the `delay` of every link replaced."""
         between = {
@@ -70,12 +71,14 @@ class CombatPolicy(TalkingPolicy):
         super().__init__(net, links)
         self.rules = rules
 
+    @override
     def __call__(self, observation: dict[str, Any]) -> dict[str, int]:
         names = self.rules.names
         parts = [(observation[n]["observation"], observation[n]["action_mask"]) for n in names]
         views = np.array([np.concatenate(part) for part in parts], np.int16)
         return dict(zip(names, self._decide(views), strict=True))
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         games, rng, wins = games or 2000, np.random.default_rng(seed), 0
         for left in range(games, 0, -_AT_ONCE):
@@ -85,6 +88,7 @@ class CombatPolicy(TalkingPolicy):
         error = math.sqrt(score * (1 - score) / games)
         return {"score": score, "games": games, "standard_error": error}
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         game = CombatGames(self.rules, 1, np.random.default_rng(seed))
         before = copy.deepcopy(game)
@@ -110,13 +114,16 @@ class ArenaPolicy(TalkingPolicy):
         super().__init__(net, links)
         self._arena = games
 
+    @override
     def __call__(self, observation: dict[Any, Any], infos: Any = None) -> dict[Any, Any]:
         roster = self._arena.roster
         return roster.orders(self._decide(roster.views(observation, infos or {}, 0)), observation)
 
+    @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         return arena.score(self._arena, self._play, games or 200, seed)
 
+    @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
         return arena.scenes(self._arena, self._play, seed)
 

@@ -1,5 +1,7 @@
 """How a network reads a view: combat's as it is or as a picture, and a foreign one by its space."""
 
+from typing import override
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -24,18 +26,23 @@ class Flat(Senses):
         greatest = torch.tensor(own + [rules.hp] * units + [rules.sight] * 2 * units)
         self.register_buffer("scale", 1 / greatest, persistent=False)
 
+    @override
     def forward(self, view: Tensor) -> Tensor:
         return view[:, : len(self.scale)] * self.scale
 
+    @override
     def allowed(self, view: Tensor) -> Tensor:
         return view[..., -self.rules.actions :] > 0
 
+    @override
     def alive(self, view: Tensor) -> Tensor:
         return view[..., OWN.index("hp")] > 0
 
+    @override
     def clock(self, view: Tensor) -> Tensor:
         return view[..., OWN.index("clock")]
 
+    @override
     def index(self, view: Tensor) -> Tensor:
         return view[..., OWN.index("index")].long()
 
@@ -56,6 +63,7 @@ class Grid(Flat):
         self.worth = nn.Parameter(torch.zeros(rules.hp + 1, rules.team + 1))
         """A term for attacking an enemy, by its hit points and the allies that can hit it."""
 
+    @override
     def forward(self, view: Tensor) -> Tensor:
         rules, (hp, down, right) = self.rules, self._units(view)
         seen, cell = (hp > 0).float(), self._cell(down, right)
@@ -70,6 +78,7 @@ class Grid(Flat):
         own = torch.stack([own_hp, clock, 4 * row - 2, 4 * col - 2], dim=1)
         return torch.cat([picture.flatten(1), count / 2, *means, moves, own], dim=1)
 
+    @override
     def actions(self, outputs: Tensor, view: Tensor) -> Tensor:
         """Only rows with an enemy in reach can attack, and they are few."""
         rows = self.allowed(view)[:, ATTACK:].any(dim=1).nonzero().squeeze(1)
@@ -118,6 +127,7 @@ class Mixed(Senses):
             assert isinstance(reader, Reader)
             reader.fit(self._roster.observed(own[own[:, ALIVE] > 0], first))
 
+    @override
     def forward(self, view: Tensor) -> Tensor:
         index = self.index(view)
         parts = [
@@ -126,18 +136,23 @@ class Mixed(Senses):
         ]
         return torch.cat([*parts, nn.functional.one_hot(index, len(self.kinds))], dim=1).float()
 
+    @override
     def actions(self, outputs: Tensor, view: Tensor) -> Tensor:
         by_kind = outputs.unflatten(1, (len(self.readers), self._roster.most_actions))
         return by_kind[torch.arange(len(view)), self.kinds[self.index(view)]]
 
+    @override
     def allowed(self, view: Tensor) -> Tensor:
         return self._roster.allowed(view)
 
+    @override
     def alive(self, view: Tensor) -> Tensor:
         return view[..., ALIVE] > 0
 
+    @override
     def clock(self, view: Tensor) -> Tensor:
         return view[..., CLOCK]
 
+    @override
     def index(self, view: Tensor) -> Tensor:
         return view[..., INDEX].long()

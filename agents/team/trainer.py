@@ -1,7 +1,7 @@
 """The process that learns for the whole team."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import numpy as np
 from pydantic import Field
@@ -44,6 +44,7 @@ class Trainer(Agent):
     judge: Policy
     reward_unit: float
 
+    @override
     def setup(self) -> None:
         settings, task, unit = self.settings, self.settings.task(), 1.0
         senses = settings.senses(task)
@@ -62,9 +63,11 @@ class Trainer(Agent):
         self.version = self.episodes = self.steps = 0
         self.evaluation_seed = int(self.rng.integers(2**32, 2**63))
 
+    @override
     def on_start(self) -> None:
         self._publish_weights()
 
+    @override
     def on_inform(self, message: Message) -> None:
         if message.sender != "world":
             return
@@ -79,18 +82,22 @@ class Trainer(Agent):
         if evaluation.is_due(before, self.steps):
             self._evaluate(evaluation.games)
 
+    @override
     def on_request(self, message: Message) -> None:
         self.reply(message, {"episodes": self.episodes, "steps": self.steps})
 
+    @override
     def on_stop(self) -> None:
         self._evaluate(self.settings.evaluation.last_games)
 
     @property
+    @override
     def policy_name(self) -> str:
         return "team"
 
     @classmethod
-    def as_policy(cls, agents: list["Trainer"], nets: list[Any]) -> Policy:
+    @override
+    def as_policy(cls, agents: list[Trainer], nets: list[Any]) -> Policy:
         return agents[0].judge
 
     def _rewards(self, rollout: Batch) -> np.ndarray:

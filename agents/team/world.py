@@ -1,6 +1,6 @@
 """The process that holds the fights."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 from pydantic import PositiveInt
@@ -43,6 +43,7 @@ class World(Host):
     Settings = WorldSettings
     settings: WorldSettings
 
+    @override
     def setup(self) -> None:
         super().setup()
         env, play, members = self.settings.env, self.settings.play, self.settings.members
@@ -61,9 +62,11 @@ class World(Host):
         self.frames = [nothing] * self.memory
         self.moves: list[dict[str, np.ndarray]] = []
 
+    @override
     def on_start(self) -> None:
         self._ask()
 
+    @override
     def take_answers(self, answers: list[Any]) -> bool:
         delivered = np.stack([answer["delivered"] for answer in answers])
         self.frames.append(np.concatenate([self.views, delivered], axis=2).swapaxes(0, 1))
@@ -78,6 +81,7 @@ class World(Host):
         self.frames, self.moves = self.frames[-1 - self.memory :], []
         return True
 
+    @override
     def play(self, answers: list[Any]) -> None:
         move = {
             key: np.stack([a[key] for a in answers], 1) for key in ("action", "log_probability")

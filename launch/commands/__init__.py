@@ -25,5 +25,5 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     lines = [titles, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
-        text = "  ".join(map(str.ljust, line, widths)).rstrip()
+        text = "  ".join(map(str.ljust, line, widths, strict=True)).rstrip()
         click.secho(text, bold=True if number == 0 else None)

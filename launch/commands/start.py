@@ -14,7 +14,7 @@ from ..folder import RunFolder
 from ..text import printable
 from . import delay_option, json_option, loss_option, print_json
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 _COUNT = click.IntRange(min=1)
 _device_option = click.option(
     "--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-Cell = str | tuple[str, str]
+type Cell = str | tuple[str, str]
 """Text, or text and its style. It is never read as markup."""
 
 

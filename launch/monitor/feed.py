@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 from ...broker import Message
 from ..control import Control, RunEnded
@@ -51,9 +51,11 @@ class LiveFeed(Feed):
         self._since = 0
         self._picture = self._fetch()
 
+    @override
     def __exit__(self, *_: object) -> None:
         self._control.close()
 
+    @override
     def picture(self, paused: bool) -> Picture:
         if not paused and self._picture.state == "live":
             try:

@@ -24,7 +24,7 @@ _STATES = {
 _ACTS = {"inform": "green", "request": "blue"}
 _ACTS |= dict.fromkeys(("failure", "refuse", "not-understood"), "red")
 
-Agents = dict[str, dict[str, Any]]
+type Agents = dict[str, dict[str, Any]]
 
 
 def agent_table(agents: Agents, width: int) -> list[Text]:

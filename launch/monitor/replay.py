@@ -3,7 +3,7 @@
 import json
 from array import array
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, override
 
 import msgpack
 
@@ -42,6 +42,7 @@ class Replay(Feed):
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
+    @override
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
@@ -54,6 +55,7 @@ class Replay(Feed):
         self._position, self._picture = position, None
         self._seconds = next(self._read(position - 1, position)).seconds if position else 0.0
 
+    @override
     def press(self, key: str, wanted: Callable[[Message], bool]) -> None:
         here, jump = self._position, max(len(self) // 20, 1)
         if key == "right":
@@ -65,6 +67,7 @@ class Replay(Feed):
         elif key in (places := {"[": here - jump, "]": here + jump, "home": 1, "end": len(self)}):
             self.seek(places[key])
 
+    @override
     def picture(self, paused: bool) -> Picture:
         if not paused:
             self._play()
@@ -100,7 +103,7 @@ class Replay(Feed):
         }
         return Picture(status, tail, f"replay {self._position:,} of {len(self):,}")
 
-    def _index(self) -> "array[int]":
+    def _index(self) -> array[int]:
         """Where each message starts, and where the last whole one ends."""
         offsets, entries = array("q", [0]), self._unpacker(0)
         try:

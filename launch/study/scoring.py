@@ -8,7 +8,7 @@ from typing import Any
 from ..files import read_json, write_json
 from ..folder import RunFolder
 
-Links = list[dict[str, float]]
+type Links = list[dict[str, float]]
 
 
 def scored(folder: RunFolder) -> list[dict[str, Any]]:

@@ -160,9 +160,7 @@ def _check(trial: Trial) -> int:
 
 
 def _run_here(jobs: list[Job], at_once: int | None, console: Console) -> None:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.process_cpu_count() or 1
     waiting, running, done, began = deque(jobs), list[Job](), 0, time.monotonic()
 
     def has_room() -> bool:

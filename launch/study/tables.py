@@ -11,7 +11,7 @@ from ..text import figure, one_line, printable, size
 from .grid import label, spell
 from .results import Cell, Estimate, Part, Result, estimate
 
-Table = tuple[list[str], list[list[str]]]
+type Table = tuple[list[str], list[list[str]]]
 MOST_LINKS = 30
 
 

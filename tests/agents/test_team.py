@@ -122,7 +122,7 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
             if name == message.receiver or message.topic in bench.runner.desk.topics:
                 mail += bench.deliver(message)
     assert team["trainer"].agent.steps == 512
-    assert not any(map(torch.equal, before, net.parameters()))
+    assert not any(map(torch.equal, before, net.parameters(), strict=True))
 
     frames = next(m for m in mail if m.receiver == "trainer").content["frames"]
     decision = net.rehearse(torch.from_numpy(frames))

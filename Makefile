@@ -1,35 +1,38 @@
-PYTHON ?= python3
+# `.python-version` names the Python to develop on. Where that one is missing, `python3` will do.
+PREFERRED := python$(shell cat .python-version)
+ifndef PYTHON
+PYTHON := $(shell $(PREFERRED) -c '' 2>/dev/null && echo $(PREFERRED) || echo python3)
+KEEP := --keep
+endif
 BIN := .venv/bin
 
 ROUNDS ?= 3
 
-.PHONY: up test lint bench
+.PHONY: install up test lint bench
 
-up: .venv/installed
+install:
+	@$(PYTHON) install.py $(KEEP)
+
+up: install
 	$(BIN)/agentctl up --pairs 3
 
-test: .venv/installed
+test: install
 	$(BIN)/pytest --numprocesses 3
 
-lint: .venv/installed
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-cache
 
 # The peers probe outside addresses, so the race runs where there is only loopback.
-bench: .venv/installed .peers/installed
+bench: install .peers/installed
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 		$(BIN)/python benchmarks/speed/race.py .peers/bin/python $(ROUNDS) $(WORKS)
 
-.peers/installed: benchmarks/speed/requirements.txt constraints.txt
-	$(PYTHON) -m venv .peers
-	.peers/bin/pip install --quiet --constraint constraints.txt --requirement $<
-	.peers/bin/pip install --quiet --no-deps ma-gym==0.0.14 gym==0.23.1 gym-notices
-	touch $@
-
-.venv/installed: setup.cfg constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agentctl needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# Ray has no build for Python 3.15. SPADE supports 3.14, but its `<=3.14` shuts out 3.14.1 and later.
+.peers/installed: benchmarks/speed/requirements.txt .python-version
+	$(PREFERRED) -m venv --clear .peers
+	.peers/bin/pip install --ignore-requires-python --requirement $<
+	.peers/bin/pip install --no-deps ma-gym==0.0.14 gym==0.23.1 gym-notices
 	touch $@

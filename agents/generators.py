@@ -1,33 +1,104 @@
 """An agent's random generators: its own, and the global ones of `random`, NumPy and torch."""
 
+import importlib.util
 import random
 import sys
-from typing import Any
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .state import restore
+from . import device as devices
 
 
 class Generators:
-    """Seeds all of them from the run's seed and the agent's name."""
+    """Seeds all of them from the run's seed and the agent's name.
 
-    def __init__(self, seed: int, name: str, device: str) -> None:
+    Torch is set up and seeded when it is first imported, however late that is.
+    """
+
+    def __init__(self, seed: int, name: str, device: str, threads: int = 1) -> None:
         own, shared = np.random.SeedSequence([seed, *name.encode()]).spawn(2)
         self.rng = np.random.default_rng(own)
-        self._device = device
-        for_python, for_numpy, for_torch = map(int, shared.generate_state(3))
-        random.seed(for_python)
-        np.random.seed(for_numpy)
-        if torch := sys.modules.get("torch"):
-            torch.manual_seed(for_torch)
+        self._device, self._threads = device, threads
+        self._seeds = list(map(int, shared.generate_state(3)))
+        self._globals: dict[str, Any] = {}
+        self.install()
+
+    def install(self) -> None:
+        """Sets the global generators to the state that was last kept or loaded, or else seeds."""
+        state = self._globals
+        if state:
+            random.setstate(state["python"])
+            np.random.set_state(state["numpy"])
+        else:
+            random.seed(self._seeds[0])
+            np.random.seed(self._seeds[1])
+        _TorchImport.then(self._install_torch)
+
+    def keep(self) -> None:
+        """Takes the state of the global generators, for another agent to use them meanwhile."""
+        self._globals |= global_state(self._device)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"own": self.rng} | global_state(self._device)
+        self.keep()
+        return {"own": self.rng} | self._globals
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        restore(self.rng, state["own"])
-        set_global_state(state, self._device)
+        copy_generator(self.rng, state.pop("own"))
+        self._globals = state
+        self.install()
+
+    def _install_torch(self, torch: Any) -> None:
+        devices.prepare(self._device, self._threads)
+        if "torch" in self._globals:
+            _set_torch_state(torch, self._globals, self._device)
+        else:
+            torch.manual_seed(self._seeds[2])
+
+
+class _TorchImport:
+    """An entry of `sys.meta_path` that finds nothing itself, and acts once torch has loaded."""
+
+    waiting: ClassVar[Callable[[Any], None] | None] = None
+
+    @classmethod
+    def then(cls, act: Callable[[Any], None]) -> None:
+        if torch := sys.modules.get("torch"):
+            act(torch)
+            return
+        cls.waiting = act
+        if cls not in sys.meta_path:
+            sys.meta_path.insert(0, cls)
+
+    @classmethod
+    def find_spec(cls, name: str, *_: Any) -> ModuleSpec | None:
+        if name != "torch":
+            return None
+        sys.meta_path.remove(cls)
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            sys.meta_path.insert(0, cls)  # The caller may only be asking whether it exists.
+
+        def load_then_act(module: ModuleType) -> None:
+            load(module)
+            if cls.waiting:
+                cls.waiting(module)
+
+        if spec:
+            load, spec.loader.exec_module = spec.loader.exec_module, load_then_act
+        return spec
+
+
+def copy_generator(target: np.random.Generator, source: np.random.Generator) -> None:
+    """In place, as `setup` may have handed the generator to other objects."""
+    target.bit_generator.state = source.bit_generator.state
+    seeds: Any = target.bit_generator.seed_seq
+    spawned = getattr(source.bit_generator.seed_seq, "n_children_spawned", 0)
+    seeds.spawn(max(spawned - seeds.n_children_spawned, 0))
 
 
 def global_state(device: str) -> dict[str, Any]:
@@ -41,9 +112,15 @@ def global_state(device: str) -> dict[str, Any]:
 
 
 def set_global_state(state: dict[str, Any], device: str) -> None:
+    """Gives the global generators back to the program that lent them to inline agents."""
+    _TorchImport.waiting = None
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])
     if (torch := sys.modules.get("torch")) and "torch" in state:
-        torch.set_rng_state(torch.from_numpy(state["torch"]))
-        if device != "cpu" and "cuda" in state:
-            torch.cuda.set_rng_state(torch.from_numpy(state["cuda"]), device)
+        _set_torch_state(torch, state, device)
+
+
+def _set_torch_state(torch: Any, state: dict[str, Any], device: str) -> None:
+    torch.set_rng_state(torch.from_numpy(state["torch"]))
+    if device != "cpu" and "cuda" in state:
+        torch.cuda.set_rng_state(torch.from_numpy(state["cuda"]), device)

@@ -1,35 +1,25 @@
 """Importing users' classes from the source that a run has stored."""
 
 import importlib
-import linecache
-import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ..broker.mistakes import BadInput, suggest
+from .bundles import Bundle
 
 _OURS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("agents", "envs", "nets"))
 _NOT_THEIRS = (*_OURS, "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
-_bundles: list[Path] = []  # The last is the one in use. There are several with `--on inline`.
+_PETTINGZOO = (1, 28)
 
 
-def use_bundle(bundle: Path) -> None:
-    """Makes its modules importable, in place of any of the same names from another bundle."""
-    if _bundles[-1:] == [bundle]:
-        return
-    names, others = {path.stem for path in bundle.iterdir()}, tuple(f"{b}/" for b in _bundles)
-    for name, module in list(sys.modules.items()):
-        is_stored = name.partition(".")[0] in names and getattr(module, "__file__", None)
-        if is_stored and str(module.__file__).startswith(others):
-            del sys.modules[name]
-    _bundles.append(bundle)
-    sys.path[:] = [str(bundle), *(path for path in sys.path if path != str(bundle))]
+def use_bundle(folder: Path) -> None:
+    """From now on its modules are imported afresh, in place of any from another bundle."""
+    Bundle(folder).activate()
 
 
 def find_class[Base](target: str, base: type[Base]) -> type[Base]:
@@ -79,12 +69,28 @@ def trying(what: str) -> Iterator[None]:
         place = f" ({_shown(theirs[-1].filename)}, line {theirs[-1].lineno})" if theirs else ""
         is_ours = type(error) is ValueError and frames[-1].filename.startswith(_OURS)
         cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
-        raise BadInput(f"cannot {what}: {cause}{place}") from error
+        raise BadInput(f"cannot {what}: {cause}{place}{_if_pettingzoo_is_old(error)}") from error
+
+
+def _if_pettingzoo_is_old(error: Exception) -> str:
+    """Its newer releases refuse Python 3.15, where pip takes an old one without a word."""
+    module = error.name if isinstance(error, ImportError) else None
+    owner = getattr(error.obj, "__name__", None) if isinstance(error, AttributeError) else None
+    if str(module or owner).partition(".")[0] != "pettingzoo":
+        return ""
+    from importlib.metadata import version
+
+    found = version("pettingzoo")
+    if tuple(map(int, found.split(".")[:2])) >= _PETTINGZOO:
+        return ""
+    return (
+        f". It may need a newer PettingZoo than {found}, the last that installs on Python 3.15. "
+        "Install agentctl on Python 3.14: make up PYTHON=python3.14"
+    )
 
 
 def _shown(file: str) -> str:
-    stored = next((bundle for bundle in _bundles if file.startswith(f"{bundle}/")), None)
-    return str(Path(file).relative_to(stored)) if stored else file
+    return file.removeprefix(f"{Bundle.active.folder}/") if Bundle.active else file
 
 
 def extends(value: object, base: type) -> bool:
@@ -93,18 +99,6 @@ def extends(value: object, base: type) -> bool:
 
 def import_source(source: str) -> ModuleType:
     with trying(f"import {source}"):
-        if _bundles and source.endswith(".py"):
-            return _run_file(_bundles[-1] / Path(source).name, source)
+        if Bundle.active and source.endswith(".py"):
+            return Bundle.active.run_file(source)
         return importlib.import_module(source)
-
-
-def _run_file(stored: Path, original: str) -> ModuleType:
-    """Runs the stored copy under the original's path, for tracebacks and `__file__`."""
-    text = decode_source(stored.read_bytes())
-    linecache.cache[original] = (len(text), None, text.splitlines(keepends=True), original)
-    # A file named like a module that is already loaded, such as `signal.py`, must not replace it.
-    module = ModuleType(stored.stem if stored.stem not in sys.modules else f"{stored.stem}_agents")
-    module.__file__ = original
-    sys.modules[module.__name__] = module
-    exec(compile(text, original, "exec"), vars(module))
-    return module

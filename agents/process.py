@@ -14,6 +14,7 @@ from ..broker.mistakes import BadInput
 from ..broker.wire import Frame, envelopes
 from . import device
 from .budget import Budget
+from .bundles import Bundle
 from .desk import Desk
 from .foreign import own_environments
 from .generators import Generators
@@ -36,9 +37,10 @@ class Process:
         self._flush_due = 0.0
         spec = Spec(**job["spec"])
         chosen = device.choose(spec.device, job["slot"])
+        self.generators = generators = Generators(job["seed"], spec.name, chosen, spec.threads)
         kind, settings = spec.load(Path(job["code"]))
-        device.prepare(chosen, spec.threads)
-        generators = Generators(job["seed"], spec.name, chosen)
+        self.bundle = Bundle.active if spec.bundle else None
+        generators.install()  # Afresh, as what an import draws depends on what was loaded before.
         desk = Desk(spec.name, job["names"])
         budget = Budget(*job["budget"])
         self.runner = Runner(kind(), settings, desk, generators, chosen, budget, link.send)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from . import numeric
+from .frozen import FROZENDICT, holds_frozendict, replace_frozendicts
 from .message import Message
 
 # Each extension inside another starts a new unpacker, which takes tens of kilobytes of C stack.
@@ -70,6 +71,7 @@ EXTENSIONS = {
     13: Extension("collections", "Counter", dict, Counter),
     14: Extension("collections", "OrderedDict", dict, OrderedDict),
     15: Extension("pathlib", "Path", str, Path),
+    16: Extension("builtins", "frozendict", dict, FROZENDICT or dict),
 }
 # For these a subclass loses nothing that matters. Any other is refused rather than changed.
 _WITH_SUBCLASSES = {"generic", "Tensor", "Path"}
@@ -99,7 +101,7 @@ def encoding(most_bytes: float) -> Callable[[Any], bytes]:
         except (ValueError, TypeError, RecursionError) as error:
             raise _refusal(error) from None
 
-    pack = packing(default=split, strict_types=True)
+    pack = _exactly(split)
     return encode
 
 
@@ -119,10 +121,11 @@ def encode_in_pieces(value: Any) -> list[bytes | memoryview]:
         return gap
 
     try:
-        skeleton = msgpack.packb(value, default=split, strict_types=True)
+        skeleton = _exactly(split)(value)
     except (ValueError, TypeError, RecursionError, struct.error) as error:
         raise _refusal(error) from None
     first, *rest = skeleton.split(msgpack.packb(gap))
+    del lent[: len(lent) - len(rest)]  # A value with a frozendict in it is packed twice.
     pieces = ((*array, after) for array, after in zip(lent, rest, strict=True))
     return [first, *chain.from_iterable(pieces)]
 
@@ -164,6 +167,17 @@ def packing(**options: Any) -> Callable[[Any], bytes]:
     return pack
 
 
+def _exactly(split: Callable[[Any], Any]) -> Callable[[Any], bytes]:
+    """A packer that hands every type but JSON's and bytes to `split`."""
+    pack = packing(default=split, strict_types=True)
+
+    def pack_frozendicts_too(value: Any) -> bytes:
+        data = pack(value)  # First, as it refuses a value that holds itself.
+        return pack(replace_frozendicts(value, split)) if holds_frozendict(value) else data
+
+    return pack_frozendicts_too if FROZENDICT else pack
+
+
 def _split(depth: int, value: Any) -> Any:
     if (code := _code_of(type(value))) is None:
         return dict(value)
@@ -194,5 +208,5 @@ def _code_of(kind: type) -> int | None:
     raise TypeError(f"cannot encode a value of type {kind.__module__}.{kind.__qualname__}")
 
 
-_PACKERS = [packing(default=partial(_split, n), strict_types=True) for n in range(MAX_DEPTH + 1)]
+_PACKERS = [_exactly(partial(_split, n)) for n in range(MAX_DEPTH + 1)]
 encode, decode = encoding(math.inf), decoding({})

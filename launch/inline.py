@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, override
 
-from ..agents import Agent, device
+from ..agents import Agent
 from ..agents import process as agent_process
 from ..agents.foreign import own_environments
 from ..agents.generators import global_state, set_global_state
@@ -79,13 +79,12 @@ class BrokerTurn(Turn):
 
 
 class AgentTurn(Turn):
-    """Each has the global generators to itself during its turn."""
+    """Each has the global generators and its stored modules to itself during its turn."""
 
     def __init__(self, name: str, job: dict[str, Any]) -> None:
         super().__init__(name, job["address"], "inline", pid=os.getpid())
         self._job, self._link = job, Link(job["requests"], job["address"])
         self._process: agent_process.Process | None = None
-        self._generators: dict[str, Any] = {}
         self._failed = False
 
     @property
@@ -104,13 +103,13 @@ class AgentTurn(Turn):
             return None
         try:
             if self._process:
-                place = self._process.runner.agent.device
-                set_global_state(self._generators, place)
-                device.prepare(place, self._job["spec"]["threads"])
+                self._process.generators.install()
+                if self._process.bundle:
+                    self._process.bundle.activate()
                 self._process.step(0)
             else:
                 self._process = agent_process.Process(self._link, self._job)
-            self._generators = global_state(self._process.runner.agent.device)
+            self._process.generators.keep()
             return self._process.post()
         except (Exception, SystemExit) as error:
             self._failed = True

@@ -14,6 +14,7 @@ pytest_plugins = ["machines"]
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Spinning threads would slow the processes under test.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each of them would compile the source again.
+os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning"  # For the processes under test.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

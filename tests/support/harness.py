@@ -3,18 +3,22 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
 import psutil
+import pytest
 import tomli_w
 
 CAST = Path(__file__).with_name("cast.py")
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 COMMAND = [sys.executable, "-P", "-m", "agentctl.launch"]
+needs_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
 
 
 def agentctl(*arguments, code=0, **options):
@@ -98,3 +102,11 @@ def marked_processes(mark=None):
             if theirs == (mark or os.environ["AGENTCTL_TEST"]) and process.pid != os.getpid():
                 found.append(process)
     return found
+
+
+def one_agent(source, name="mine", **entry):
+    """Writes a user's file whose last class is an agent, and a topology that runs it as `one`."""
+    source = textwrap.dedent(source)
+    Path(f"{name}.py").write_text(f"from agentctl.agents import Agent\n{source}")
+    last = re.findall(r"^class (\w+)\(Agent\)", source, re.MULTILINE)[-1]
+    return fleet(entry.pop("run", None), one={"class": f"{name}.py:{last}", **entry})

@@ -10,6 +10,9 @@ PERFORMATIVES = frozenset(
     "request-when request-whenever subscribe".split()
 )
 _FINAL_ANSWERS = frozenset({"inform", "refuse", "failure", "not-understood"})
+_WORDS_ONLY = frozenset({"sender", "receiver", "reply_to", "protocol"})
+# FIPA's Word, less any that a reader could take for a string, a parameter or a number.
+_WORD = re.compile(r'[^\x00-\x20()#0-9@":+.-][^\x00-\x20()]*')
 
 
 class Message(NamedTuple):
@@ -45,9 +48,9 @@ class Message(NamedTuple):
         return self.in_reply_to is not None and self.performative in _FINAL_ANSWERS
 
     def in_lines(self) -> list[str]:
-        """FIPA's string form, with a line for each parameter."""
+        """FIPA's string form (SC00070), with a line for each parameter."""
         lines = [f"({self.performative}"] + [
-            f":{'X-topic' if field == 'topic' else field.replace('_', '-')} {_spell(field, value)}"
+            _parameter(field, value)
             for field, value in zip(self._fields[1:], self[1:], strict=True)
             if value is not None and (field == "content" or value != "")
         ]
@@ -58,22 +61,33 @@ class Message(NamedTuple):
         return " ".join(self.in_lines())
 
 
+def _parameter(field: str, value: Any) -> str:
+    """What the grammar has no place for becomes a user-defined parameter, which may be any text."""
+    name = field.replace("_", "-")
+    if field == "topic" or (field in _WORDS_ONLY and not _WORD.fullmatch(value)):
+        return f":X-{name} {_expression(value)}"
+    return f":{name} {_spell(field, value)}"
+
+
 def _spell(field: str, value: Any) -> str:
     match field:
         case "sender":
-            return f"(agent-identifier :name {_word(value)})"
+            return f"(agent-identifier :name {value})"
         case "receiver" | "reply_to":
             return f"(set {_spell('sender', value)})"
         case "reply_by":
             return datetime.fromtimestamp(value, UTC).strftime("%Y%m%dT%H%M%S%f")[:-3] + "Z"
         case "content":
-            return _quoted(value if isinstance(value, str) else repr(value))
-    return _word(value)
+            return _string(value if isinstance(value, str) else repr(value))
+    return _expression(value)
 
 
-def _word(text: str) -> str:
-    return text if re.fullmatch(r"[A-Za-z_][\w.#-]*", text) else _quoted(text)
+def _expression(text: str) -> str:
+    return text if _WORD.fullmatch(text) else _string(text)
 
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+def _string(text: str) -> str:
+    """Only a quote has an escape, so a backslash that would come before one needs a byte count."""
+    if '\\"' in text + '"':
+        return f'#{len(text.encode(errors="replace"))}"{text}'
+    return '"' + text.replace('"', '\\"') + '"'

@@ -4,11 +4,27 @@ from agentctl.broker import Message, wire
 
 
 def test_string_form_follows_fipa():
-    message = Message("cfp", "a", "b", 'say "hi"', protocol="two words", reply_by=1_800_000_000.25)
+    message = Message("cfp", "a", "b", 'say "hi"', protocol="talk/1", reply_by=1_800_000_000.25)
     assert str(message) == (
         "(cfp :sender (agent-identifier :name a) :receiver (set (agent-identifier :name b)) "
-        ':content "say \\"hi\\"" :protocol "two words" :reply-by 20270115T080000250Z)'
+        ':content "say \\"hi\\"" :protocol talk/1 :reply-by 20270115T080000250Z)'
     )
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "spelt"),
+    [
+        ("content", r"C:\runs", r':content "C:\runs"'),
+        ("content", "é\\", ':content #3"é\\'),
+        ("content", r"a\"b", r':content #4"a\"b'),
+        ("ontology", "two words", ':ontology "two words"'),
+        ("conversation_id", "12", ':conversation-id "12"'),
+        ("protocol", "two words", ':X-protocol "two words"'),
+        ("reply_to", "2nd", ':X-reply-to "2nd"'),
+    ],
+)
+def test_string_form_keeps_to_the_grammar_whatever_the_text(field, value, spelt):
+    assert Message("inform", "a", "b", **{field: value}).in_lines()[3:] == [spelt + ")"]
 
 
 def test_an_answer_keeps_the_conversation_and_goes_to_reply_to():

@@ -144,6 +144,8 @@ class Exchange:
     def frames(self) -> Iterator[tuple[str, Frame]]:
         for request in self.requests.expire(self.now) if self.requests.deadlines else ():
             self._fail(request, f"{request.receiver} did not answer by the reply-by time")
+        if self.requests.has_surplus:
+            self.requests.forget_surplus(sum(len(seat.mailbox) for seat in self.seats.values()))
         while self._touched:
             seat = self._touched.pop()
             if mail := seat.mailbox.deliver():
@@ -194,6 +196,8 @@ class Exchange:
             elif self.requests.is_late(envelope):
                 self.tap.dropped += 1
                 return
+            if self.requests.cancels:
+                self.requests.settle_cancel(envelope)
         self._forward(envelope, size, filled)
 
     def _forward(self, envelope: Message, size: int, filled: set[Seat]) -> None:
@@ -204,6 +208,8 @@ class Exchange:
         elif seat := self.seats.get(envelope.receiver or ""):
             if envelope.performative == "request":
                 self.requests.open(envelope, self.now)
+            elif envelope.performative == "cancel":
+                self.requests.cancel(envelope)
             seats = (seat,)
         else:
             for single in singly(envelope):

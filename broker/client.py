@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from .codec import decode
@@ -36,8 +37,15 @@ class Client:
         self._failures: list[str] = []
         self._welcomed = False
 
-    def inform(self, to: str, content: Any, **fields: Any) -> None:
-        self._submit(Message("inform", self.name, to, content, **fields))
+    def inform(self, to: str, content: Any, timeout: float | None = None, **fields: Any) -> None:
+        """With a `timeout`, it waits that long for the acknowledgement."""
+        deadline = _deadline(timeout)
+        self._submit(Message("inform", self.name, to, content, **fields), timeout)
+        if timeout is not None and not self._wait(lambda: not self._unacknowledged, deadline):
+            raise TimeoutError(
+                f"the run did not acknowledge the message within {timeout:g} seconds. "
+                f"It may still reach {to}"
+            )
 
     def publish(self, topic: str, content: Any, **fields: Any) -> None:
         self._submit(Message("inform", self.name, None, content, topic, **fields))
@@ -49,8 +57,9 @@ class Client:
         label = f"{self.name}-{self._sent + 1}"
         fields = {"conversation_id": label, "reply_with": label} | fields
         self._awaited, self._answer = fields["reply_with"], None
-        self._submit(Message("request", self.name, to, content, **fields))
-        if not self._wait(lambda: self._answer is not None, timeout) or not self._answer:
+        deadline = _deadline(timeout)
+        self._submit(Message("request", self.name, to, content, **fields), timeout)
+        if not self._wait(lambda: self._answer is not None, deadline) or not self._answer:
             raise TimeoutError(f"{to} did not answer within {timeout:g} seconds")
         return with_content(self._answer, decode(self._answer.content))
 
@@ -65,16 +74,22 @@ class Client:
         self._link.send("goodbye")
         self._link.close(linger=0.1 if self._is_live() else 0)
 
-    def _submit(self, message: Message) -> None:
+    def _submit(self, message: Message, timeout: float | None = None) -> None:
         envelope = seal(message)
-        self._wait(lambda: self._welcomed and self._unacknowledged_size < WINDOW)
+        if not self._wait(self._may_send, _deadline(timeout)):
+            raise TimeoutError(
+                f"the run took no message within {timeout:g} seconds, so this one was not sent. "
+                "See what it waits for with: agentctl ps"
+            )
         self._sent += 1
         self._unacknowledged.append((self._sent, envelope))
         self._unacknowledged_size += weight(envelope)
         self._link.send("submit", self._sent, envelope)
 
-    def _wait(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    def _may_send(self) -> bool:
+        return self._welcomed and self._unacknowledged_size < WINDOW
+
+    def _wait(self, condition: Callable[[], bool], deadline: float = inf) -> bool:
         is_live = True
         while not condition():
             if (left := deadline - time.monotonic()) <= 0:
@@ -109,3 +124,7 @@ class Client:
             self._awaited, self._answer = None, answer
         elif answer.sender == BROKER and not answer.in_reply_to:
             self._failures.append(decode(answer.content))
+
+
+def _deadline(timeout: float | None) -> float:
+    return inf if timeout is None else time.monotonic() + timeout

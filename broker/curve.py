@@ -1,16 +1,24 @@
-"""The two ends of a link between machines: TCP, encrypted with CURVE, for invited keys only."""
+"""The two ends of a link between machines: TCP, encrypted with CURVE, for invited keys only.
+
+libzmq takes a peer for dead when no whole part has come from it since a heartbeat. So a long part
+crosses in pieces, and both ends send heartbeats: the answer to one may wait behind a long upload.
+"""
 
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, override
 
 import zmq
 
 from .link import Door, Link, Socket
+from .wire import Frame, from_parts
 
 MAX_FRAME = 1 << 30
+PIECE = 64 << 10
 LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
 _HANDSHAKE_MILLIS = 15_000
+_HEARTBEAT_MILLIS = 1000
 
 
 class Keys(NamedTuple):
@@ -37,7 +45,29 @@ class Invitation(NamedTuple):
     """How long either end bears silence."""
 
 
-class Gate(Door):
+class _InPieces(Socket):
+    """A piece of the full size goes on in the next, so the last of a part may be empty."""
+
+    @override
+    def _send_parts(self, parts: list[Any], flags: int = 0) -> None:
+        pieces = [
+            memoryview(part)[start : start + PIECE]
+            for part in parts
+            for start in range(0, len(part) + 1, PIECE)
+        ]
+        super()._send_parts(pieces, flags)
+
+
+def _joined(pieces: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
+    part = []
+    for piece in pieces:
+        part.append(piece)
+        if len(piece) != PIECE:
+            yield memoryview(b"".join(part))
+            part.clear()
+
+
+class Gate(_InPieces, Door):
     def __init__(self, address: str, keys: Keys) -> None:
         self._invited = keys.guest_public.encode()
         super().__init__(
@@ -45,6 +75,7 @@ class Gate(Door):
             curve_server=1,
             curve_secretkey=keys.run_secret.encode(),
             maxmsgsize=MAX_FRAME,
+            heartbeat_timeout=0,  # None. It is for the launcher to give up on a machine.
             **_tcp_options(address),
         )
 
@@ -60,6 +91,10 @@ class Gate(Door):
         super().close(linger)
 
     @override
+    def _other_parts(self) -> list[memoryview]:
+        return list(_joined(super()._other_parts()))
+
+    @override
     def _open(self, endpoint: str) -> None:
         from zmq.auth.thread import ThreadAuthenticator  # It brings asyncio.
 
@@ -70,7 +105,7 @@ class Gate(Door):
         super()._open(endpoint)
 
 
-class Line(Link):
+class Line(_InPieces, Link):
     """One connection to a gate. It never redials, as frames may have been lost in the break."""
 
     events: Socket
@@ -86,10 +121,16 @@ class Line(Link):
             curve_secretkey=invitation.secret_key.encode(),
             reconnect_ivl=-1,
             connect_timeout=_HANDSHAKE_MILLIS,
-            heartbeat_ivl=1000,
             heartbeat_timeout=int(invitation.wait_seconds * 1000),
             **_tcp_options(invitation.address),
         )
+
+    @override
+    def receive(self, timeout: float | None) -> Frame | None:
+        if (first := self.first_part(timeout)) is None:
+            return None
+        parts = _joined([first, *(self._other_parts() if self.raw.rcvmore else ())])
+        return from_parts(next(parts), parts)
 
     def trouble(self, timeout: float | None) -> str | None:
         """Why the connection is over, if it is."""
@@ -127,4 +168,5 @@ _TROUBLES: dict[int, str] = {
 
 
 def _tcp_options(address: str) -> dict[str, Any]:
-    return {"ipv6": address.startswith("["), "handshake_ivl": _HANDSHAKE_MILLIS}
+    timing = {"handshake_ivl": _HANDSHAKE_MILLIS, "heartbeat_ivl": _HEARTBEAT_MILLIS}
+    return timing | {"ipv6": address.startswith("[")}

@@ -64,6 +64,12 @@ class Socket:
         except zmq.Again:
             return None
 
+    def _other_parts(self) -> list[memoryview]:
+        parts = [self.raw.recv(copy=False)]
+        while parts[-1].more:
+            parts.append(self.raw.recv(copy=False))
+        return [part.buffer for part in parts]
+
     def _send_parts(self, parts: list[Any], flags: int = 0) -> None:
         for part in parts[:-1]:
             self.raw.send(part, flags | MORE, copy=False)
@@ -106,16 +112,13 @@ class Door(Socket):
         self.raw.send(address, MORE)
         self._send_parts(to_parts(frame))
 
-    def answer_req(self, address: bytes, fields: dict[str, Any]) -> None:
-        self._send_parts([address, b"", pack(fields)])
+    def answer_req(self, route: list[bytes], fields: dict[str, Any]) -> None:
+        """The `route` is the caller's address, and all that it sent before the empty part."""
+        self._send_parts([*route, b"", pack(fields)])
 
     def receive(self, timeout: float | None) -> tuple[bytes, list[memoryview]] | None:
-        if (address := self.first_part(timeout)) is None:
-            return None
-        parts = [self.raw.recv(copy=False)]
-        while parts[-1].more:
-            parts.append(self.raw.recv(copy=False))
-        return address, [part.buffer for part in parts]
+        address = self.first_part(timeout)
+        return None if address is None else (address, self._other_parts())
 
     def _open(self, endpoint: str) -> None:
         self.raw.bind(endpoint)

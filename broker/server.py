@@ -45,7 +45,7 @@ class Server:
         self._must_finish = job["must_finish"]
         self._addresses: dict[str, bytes] = {}
         self._seated: dict[bytes, str] = {}
-        self._plain: dict[str, Message] = {}  # What each `REQ` socket is waiting on.
+        self._plain: dict[str, tuple[list[bytes], Message]] = {}  # Each `REQ`'s route and message.
         # Agents wait until the launcher is there to hear them, and guests until all are seated.
         self._restored = self._open = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
@@ -146,19 +146,22 @@ class Server:
         return self.gate if self.gate and address.startswith(REMOTE_PREFIX) else self.door
 
     def _from_outside(self, address: bytes, parts: list[memoryview]) -> None:
-        name, plain = client_name(address), len(parts) == 2 and not parts[0]
+        # A `REQ` socket puts an empty part before its message, and `REQ_CORRELATE` an id before it.
+        gap = next((place for place, part in enumerate(parts[:-1]) if not part), None)
+        route = [] if gap is None else [address, *map(bytes, parts[:gap])]
+        name = client_name(address)
         self._addresses[name] = address
         try:
-            if plain:
-                self._from_req(name, unpack(parts[1]))
+            if route:
+                self._from_req(name, route, parts[len(route) :])
             else:
                 self._from_guest(name, unpack(parts[0]))
         except (ValueError, TypeError) as error:
             self.exchange.tap.dropped += 1
             reason = encode(str(error))
             answer = Message("not-understood", BROKER, name, reason, in_reply_to="")
-            if plain:
-                self.door.answer_req(address, _fields(answer))
+            if route:
+                self.door.answer_req(route, _fields(answer))
             else:
                 self.door.send(address, ("mail", [answer]))
             if name not in self.exchange.guests:
@@ -181,9 +184,9 @@ class Server:
         if not ((guest := self.exchange.guests.get(name)) and guest.connected):
             self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
 
-    def _from_req(self, name: str, fields: Any) -> None:
-        if not isinstance(fields, dict):
-            raise ValueError("a message must be a msgpack map")
+    def _from_req(self, name: str, route: list[bytes], body: list[memoryview]) -> None:
+        if len(body) > 1 or not isinstance(fields := unpack(body[0]), dict):
+            raise ValueError("a message must be a msgpack map, in one frame")
         if unknown := fields.keys() - set(Message._fields):
             raise ValueError(f"unknown field {unknown.pop()!r}: use {', '.join(Message._fields)}")
         # The name keeps the journal's numbering apart from this socket's earlier messages.
@@ -191,8 +194,8 @@ class Server:
         defaults = {"performative": "request", "receiver": None, "content": encode(None)}
         defaults |= {"reply_with": guest, "conversation_id": guest}
         envelope = check(Message(**defaults | fields | {"sender": guest, "reply_to": None}))
-        self._addresses[guest] = self._addresses.pop(name)
-        self._plain[guest] = envelope
+        del self._addresses[name]
+        self._plain[guest] = route, envelope
         self.exchange.greet(guest)
         self._submit(1, envelope)
 
@@ -226,7 +229,7 @@ class Server:
 
     def _answer_req(self, name: str, frame: Frame) -> None:
         """A `REQ` socket takes one reply: the final answer to a request, else a confirmation."""
-        asked = self._plain[name]
+        route, asked = self._plain[name]
         if frame[0] == "mail":
             answer = next((a for a in frame[1] if a.is_final_answer), None)
         elif asked.performative != "request":
@@ -234,7 +237,7 @@ class Server:
         else:
             answer = None
         if answer:
-            self.door.answer_req(self._addresses[name], _fields(answer))
+            self.door.answer_req(route, _fields(answer))
             self._dismiss(name)
 
     def _repeat_publications(self) -> None:

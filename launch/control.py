@@ -26,10 +26,11 @@ class Control(Link):
     def ask(self, *command: Any, timeout: float = float("inf")) -> Any:
         self.send(*command)
         deadline = time.monotonic() + timeout
+        is_live = True
         while not (answer := self.receive(0.1)):
-            if not self.folder.is_live():
+            if not is_live:  # Only now, as the answer may have come after the last look.
                 raise RunEnded(f"{self.folder} has ended")
-            if time.monotonic() > deadline:
+            if (is_live := self.folder.is_live()) and time.monotonic() > deadline:
                 raise RunFailed(f"the launcher of {self.folder} does not answer. Is it suspended?")
         outcome, body = answer
         if outcome != "done":

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..broker.curve import Invitation, Line
+from ..broker.curve import PIECE, Invitation, Line
 from ..broker.mistakes import BadInput
-from ..broker.wire import CHUNK, PROTOCOL, REMOTE_PREFIX, Frame
+from ..broker.wire import PROTOCOL, REMOTE_PREFIX, Frame
 from . import sources
 from .live import RunFailed, private_folder
 from .processes import HOST, TIDY_SECONDS, Process, Processes
@@ -132,7 +132,7 @@ class Lender:
             if (log := self._log(name)).exists() and log.stat().st_size > sent:
                 with log.open("rb") as file:
                     file.seek(sent)
-                    while data := file.read(CHUNK):
+                    while data := file.read(PIECE):
                         self._line.send("log", name, data)
                     self._logs_sent[name] = file.tell()
 

@@ -115,8 +115,10 @@ class Machines:
             case ("hello", {"protocol": protocol, "host": str(host), **rest}):
                 self._greet(address, one_line(host[:64]), protocol, rest.get("agents"))
             case ("pulse", float(cpu), tuple(states)) if machine:
+                self._hear(machine)
                 self._take_pulse(machine, cpu, states)
             case ("log", str(name), bytes(data)) if machine and name in self.names:
+                self._hear(machine)  # Its pulse may be waiting behind a long log.
                 self._ledger.write_log(name, data)
             case ("signal", int(number)) if machine:
                 self.on_signal(number)
@@ -162,10 +164,12 @@ class Machines:
             if address not in self._cpu:
                 self._ledger.note("machine", f"{host} has joined")
 
-    def _take_pulse(self, machine: Machine, cpu: float, states: tuple[Any, ...]) -> None:
+    def _hear(self, machine: Machine) -> None:
         if machine.missed:
             self._ledger.note("machine", f"{machine.host} is back")
         machine.heard, machine.missed = time.monotonic(), False
+
+    def _take_pulse(self, machine: Machine, cpu: float, states: tuple[Any, ...]) -> None:
         self._cpu[machine.address] = (self._cpu.get(machine.address, [cpu])[0], cpu)
         for state in states:
             match state:

@@ -88,9 +88,7 @@ def monitor(run: str | None, once: bool, replay: str | None, as_json: bool) -> N
 @click.argument("agent")
 @click.option("--request", metavar="JSON", help="Send a request, and print the reply's content.")
 @click.option("--inform", metavar="JSON", help="Send an inform.")
-@click.option(
-    "--timeout", type=click.FloatRange(0), metavar="S", help="Give up on a reply after this long."
-)
+@click.option("--timeout", type=click.FloatRange(0), metavar="S", help="Give up after this long.")
 @run_option
 @json_option
 def send(
@@ -114,7 +112,7 @@ def send(
     content = _read_json(request or inform or "")
     with connect(run) as client:
         if request is None:
-            client.inform(agent, content)
+            client.inform(agent, content, timeout)
             client.flush()
             if as_json:
                 print_json(None)

@@ -17,9 +17,11 @@ from agentctl.launch import Undelivered, up
 
 
 @pytest.fixture
-def ask():
-    """Sends raw bytes on a plain `REQ` socket."""
+def ask(request):
+    """Sends raw bytes on a `REQ` socket, whose options are the parameter."""
     with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        for option, value in ({"rcvtimeo": 30_000} | getattr(request, "param", {})).items():
+            setattr(socket, option, value)
 
         def ask(data):
             if not socket.last_endpoint:
@@ -31,6 +33,7 @@ def ask():
         yield ask
 
 
+@pytest.mark.parametrize("ask", [{}, {"req_correlate": 1, "req_relaxed": 1}], indirect=True)
 def test_req_socket_gets_one_final_reply_each_time(ask):
     with up(fleet(echo="Echo", keeper="Keeper"), out="run"):
         assert ask({"receiver": "echo", "content": msgpack.packb([1])}) == ("inform", [1])
@@ -39,6 +42,7 @@ def test_req_socket_gets_one_final_reply_each_time(ask):
         assert ask({"receiver": "keeper"}) == ("inform", [7])
         assert ask({"receiver": "nobody"})[0] == "failure"
         assert ask({"receiver": "directory"})[1]["echo"]["role"] == "echo"
+        assert ask(b"\xc1")[0] == "not-understood"
 
 
 def test_large_contents_keep_their_place_among_small_ones(ask):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 from ..broker.mistakes import BadInput
 
@@ -17,10 +18,31 @@ def choose(wanted: str | None, slot: int) -> str:
         return "cpu"
     if not gpus:
         raise BadInput(f"device {wanted} needs a GPU, and torch sees none. Use --device cpu")
-    index = int(wanted.partition(":")[2] or slot % gpus)
-    if index >= gpus:
+    named = wanted.partition(":")[2]
+    if named and int(named) >= gpus:
         raise BadInput(f"there is no device {wanted}: torch sees cuda:0 to cuda:{gpus - 1}")
-    return f"cuda:{index}"
+    indices = [int(named)] if named else [(slot + step) % gpus for step in range(gpus)]
+    first, *others = (f"cuda:{index}" for index in indices)
+    if (fault := _fault(first)) is None:
+        return first
+    chosen = next((device for device in others if _fault(device) is None), "cpu")
+    if chosen == "cpu" and wanted != "auto":
+        raise BadInput(f"{first} does not work ({fault}). Use --device cpu")
+    if slot < gpus:  # Of the learners that were dealt this GPU, the first speaks.
+        print(f"{first} does not work ({fault}), so its learners run on {chosen}")
+    return chosen
+
+
+def _fault(device: str) -> str | None:
+    """Torch also counts a GPU whose driver is too old, or that it has no kernels for."""
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(1, device=device).add(1).item()
+    except Exception as error:  # Its kind depends on where CUDA's start fails.
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None
 
 
 def prepare(device: str, threads: int) -> None:
@@ -31,4 +53,6 @@ def prepare(device: str, threads: int) -> None:
     if device != "cpu":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        # `use_deterministic_algorithms` imports the compiler, which takes longer than torch does.
+        os.environ.setdefault("TORCHINDUCTOR_DETERMINISTIC", "1")
+        torch._C._set_deterministic_algorithms(True, warn_only=True)

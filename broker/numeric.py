@@ -1,5 +1,7 @@
 """How the codec takes apart and rebuilds the values of NumPy and torch."""
 
+import hashlib
+from contextlib import suppress
 from typing import Any
 
 _BIT_GENERATORS = {"PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"}
@@ -68,7 +70,18 @@ def split_torch_rng(rng: Any) -> list[Any]:
     return [rng.device.type, rng.get_state()]
 
 
-def join_torch_rng(parts: list[Any]) -> Any:
+def join_torch_rng(parts: list[Any], device: str | None = None) -> Any:
+    """With the `device` "cpu", or where its own cannot be used, a GPU's becomes one of the CPU.
+
+    The two draw by different algorithms, so the saved state can only seed the new one.
+    """
     import torch
 
-    return torch.Generator(parts[0]).set_state(parts[1])
+    kind, state = parts
+    if kind == "cpu":
+        return torch.Generator().set_state(state)
+    if device != "cpu":
+        with suppress(RuntimeError):
+            return torch.Generator(device or kind).set_state(state)
+    digest = hashlib.sha256(state.numpy()).digest()
+    return torch.Generator().manual_seed(int.from_bytes(digest[:8]))

@@ -1,6 +1,7 @@
 """Importing users' classes from the source that a run has stored."""
 
 import importlib
+import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
@@ -98,7 +99,17 @@ def extends(value: object, base: type) -> bool:
 
 
 def import_source(source: str) -> ModuleType:
-    with trying(f"import {source}"):
+    with trying(f"import {source}"), _without_arguments():
         if Bundle.active and source.endswith(".py"):
             return Bundle.active.run_file(source)
         return importlib.import_module(source)
+
+
+@contextmanager
+def _without_arguments() -> Iterator[None]:
+    """A module may parse flags as it is imported, and this program's are not meant for it."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    finally:
+        sys.argv = arguments

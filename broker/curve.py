@@ -152,7 +152,7 @@ class Line(_InPieces, Link):
     @override
     def _open(self, endpoint: str) -> None:
         self.raw.monitor("inproc://events")
-        self.events = Socket(zmq.PAIR, beside=self)
+        self.events = Socket(zmq.PAIR, self._context)
         self.events.raw.connect("inproc://events")
         super()._open(endpoint)
 

@@ -4,6 +4,8 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 import zmq
@@ -18,11 +20,14 @@ SPIN = 200e-6  # Seconds.
 class Socket:
     """A socket with a context of its own, so it is safe to make after a fork.
 
-    One that is made `beside` another shares its context, and closes with it.
+    A context has two threads and several open files, so many sockets may be given one `context`.
     """
 
-    def __init__(self, kind: zmq.SocketType, beside: Socket | None = None, **options: Any) -> None:
-        self._context: zmq.Context[Any] = beside._context if beside else zmq.Context()
+    def __init__(
+        self, kind: zmq.SocketType, context: zmq.Context[Any] | None = None, **options: Any
+    ) -> None:
+        self._context: zmq.Context[Any] = context or zmq.Context()
+        self._owns_context = context is None
         self.raw = self._context.socket(kind)
         # ZeroMQ drops or blocks at its own marks, so credit bounds the queues instead.
         defaults = {"sndhwm": 0, "rcvhwm": 0, "reconnect_ivl": 5, "reconnect_ivl_max": 100}
@@ -40,7 +45,15 @@ class Socket:
         self.close()
 
     def close(self, linger: float = 0.0) -> None:
-        self._context.destroy(linger=int(linger * 1000))
+        close = self._context.destroy if self._owns_context else self.raw.close
+        close(linger=int(linger * 1000))
+
+    def rebind(self) -> None:
+        """Listens anew if its `ipc` file has been removed. The connections that it has stay."""
+        endpoint = os.fsdecode(self.raw.last_endpoint)
+        if not Path(endpoint.removeprefix("ipc://")).exists():
+            with suppress(zmq.ZMQError):  # Its folder has gone again.
+                self.raw.bind(endpoint)
 
     def first_part(self, timeout: float | None) -> bytes | None:
         """After a short wait it stays awake for a moment, as a sleeping core is slow to wake."""

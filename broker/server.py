@@ -12,6 +12,7 @@ from .exchange import Exchange, Overflow
 from .journal import Journal
 from .link import Door, Loudspeaker, wait_for_any
 from .message import Message
+from .open_files import allow_open_files
 from .tap import Tap
 from .wire import (
     AGENT_PREFIX,
@@ -37,6 +38,7 @@ class Server:
     """Serves agents, guests and plain `REQ` sockets, and relays the launcher's orders."""
 
     def __init__(self, job: dict[str, Any]) -> None:
+        allow_open_files(len(job["roles"]))  # Its fork server may be older than the plan.
         self.door, self.speaker = Door(job["requests"]), Loudspeaker(job["publications"])
         self.gate = Gate(job["listen"], Keys(*job["keys"])) if "listen" in job else None
         self.serving = True
@@ -64,6 +66,7 @@ class Server:
 
     def close(self) -> None:
         self.speaker.close()
+        self.journal.close()
         for socket in filter(None, (self.gate, self.door)):
             socket.close(linger=0.2)  # The last orders and answers are still on their way.
 
@@ -110,6 +113,8 @@ class Server:
             case ("open",):
                 for number, envelope in self.journal.replay():
                     self.exchange.submit(number, envelope)
+                for story in self.journal.damage:
+                    self.door.send(LAUNCHER, ("damage", story))
                 self._open = True
                 self._admit_early()
             case ("snapshot",):
@@ -118,6 +123,9 @@ class Server:
                 self._report_ending()
                 snapshot = pack(self.exchange.state_dict())
                 self.door.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
+            case ("rebind",):
+                self.door.rebind()
+                self.speaker.rebind()
             case ("exit",):
                 self.serving = False
 

@@ -18,10 +18,13 @@ class Run(Client):
     """A live run. Besides `inform`, `publish` and `request`, it takes the commands' orders."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.path = folder.path
         self.find_agent: Callable[[str], Any] = lambda _: None
-        self._folder = folder
+        self._folder = folder.follow()
         super().__init__(folder.endpoint("requests"), folder.is_live)
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
 
     def status(self) -> dict[str, Any]:
         """What `agentctl ps --json` prints."""

@@ -1,5 +1,7 @@
 """The `agentctl` command. Each subcommand imports what it needs late, so that all start quickly."""
 
+import errno
+import sys
 from typing import Any, override
 
 import click
@@ -10,6 +12,8 @@ from .commands import operate, results, start, study
 from .live import RunFailed
 from .text import printable
 
+_DISK_ERRORS = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
+
 
 class Commands(click.Group):
     @override
@@ -18,11 +22,18 @@ class Commands(click.Group):
 
     @override
     def invoke(self, ctx: click.Context) -> Any:
+        del sys.argv[1:]  # Click has its copy. Users' code that runs here may parse flags too.
         try:
             return super().invoke(ctx)
         except (BadInput, RunFailed, Undelivered, TimeoutError) as error:
             click.echo(f"Error: {printable(error)}", err=True)
             ctx.exit(2 if isinstance(error, BadInput) else 1)
+        except OSError as error:
+            if error.errno not in _DISK_ERRORS:
+                raise
+            where = error.filename or "the disk"
+            click.echo(printable(f"Error: cannot use {where}: {error.strerror}"), err=True)
+            ctx.exit(1)
         except KeyboardInterrupt:
             ctx.exit(130)
 

@@ -3,8 +3,9 @@
 import fcntl
 import json
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -36,6 +37,13 @@ def write_json(path: Path, value: Any) -> None:
         file.write(json.dumps(value, indent=2).encode() + b"\n")
 
 
+def overwrite_json(path: Path, value: Any) -> None:
+    """Compactly and in place, which needs no room on the disk beyond what the file has."""
+    with path.open("rb+") as file:
+        file.write(json.dumps(value, separators=(",", ":")).encode() + b"\n")
+        file.truncate()
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
@@ -54,6 +62,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
+
+
+def current_path(descriptor: int, last: Path) -> Path:
+    """Where an open folder is now. On Linux, a deleted one gets a path that leads nowhere."""
+    with suppress(OSError):
+        if os.path.samestat(os.fstat(descriptor), last.stat()):
+            return last
+    with suppress(OSError):
+        if sys.platform == "darwin":
+            found = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024))
+            return Path(os.fsdecode(found.partition(b"\0")[0]))
+        return Path(f"/proc/self/fd/{descriptor}").readlink()
+    return last
 
 
 def try_lock(file: BinaryIO, kind: int) -> bool:

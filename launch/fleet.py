@@ -287,6 +287,8 @@ class Fleet:
                 self._snapshot = state, segment
             case ("ending", ending):
                 self.ending = ending
+            case ("damage", story):
+                self._ledger.note("disk", story)
             case ("overflow", story):
                 self._troubles.append(Stuck(story))
 

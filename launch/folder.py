@@ -5,37 +5,63 @@ import itertools
 import os
 import shutil
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, override
 
 from ..broker.mistakes import BadInput
-from .files import read_json, try_lock
+from .files import current_path, read_json, try_lock
 
 FORMAT = 1
 type PathLike = str | os.PathLike[str]
 
 
+class _Entry:
+    """A file or folder in a run folder, wherever that is now."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: RunFolder, _: type) -> Path:
+        return folder.path / self._name
+
+
 class RunFolder:
+    format = _Entry("format")
+    config = _Entry("config.toml")
+    summary = _Entry("summary.json")
+    metrics = _Entry("metrics.jsonl")
+    recording = _Entry("traffic.msgpack")
+    sockets = _Entry("sockets.json")
+    invite = _Entry("invite")
+    keys = _Entry("keys.json")
+    tensorboard = _Entry("tensorboard")
+    evaluations = _Entry("evaluations.json")
+    slurm = _Entry("slurm")
+    checkpoints = _Entry("checkpoints")
+    code = _Entry("code")
+    logs = _Entry("logs")
+    policies = _Entry("policies")
+
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).absolute()
-        self.format = self.path / "format"
-        self.config = self.path / "config.toml"
-        self.summary = self.path / "summary.json"
-        self.metrics = self.path / "metrics.jsonl"
-        self.recording = self.path / "traffic.msgpack"
-        self.sockets = self.path / "sockets.json"
-        self.invite = self.path / "invite"
-        self.keys = self.path / "keys.json"
-        self.tensorboard = self.path / "tensorboard"
-        self.evaluations = self.path / "evaluations.json"
-        self.slurm = self.path / "slurm"
-        self.checkpoints = self.path / "checkpoints"
-        self.code = self.path / "code"
-        self.logs = self.path / "logs"
-        self.policies = self.path / "policies"
+        self._path = Path(path).absolute()
+        self._descriptor: int | None = None
         self._made: list[Path] = []
+
+    @property
+    def path(self) -> Path:
+        if self._descriptor is not None:
+            self._path = current_path(self._descriptor, self._path)
+        return self._path
+
+    def follow(self) -> Self:
+        """From now on, `path` and all that is in it follow the folder when it is renamed."""
+        if self._descriptor is None:
+            self._descriptor = os.open(self._path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor)
+        return self
 
     @override
     def __str__(self) -> str:
@@ -82,6 +108,7 @@ class RunFolder:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Held by the launcher. The system releases it however the launcher ends."""
+        self._check_writable()
         with self.format.open("rb+") as file:
             for _ in range(20):  # `is_live` holds it too, for an instant.
                 if try_lock(file, fcntl.LOCK_EX):
@@ -89,7 +116,13 @@ class RunFolder:
                 time.sleep(0.01)
             else:
                 raise BadInput(f"{self} is still running. Stop it with: agentctl down --run {self}")
+            self.make_subfolders()
             yield
+
+    def make_subfolders(self) -> None:
+        """Archives and copies often leave out the logs, and any folder that is empty."""
+        for child in (self.checkpoints, self.logs, self.policies):
+            child.mkdir(exist_ok=True)
 
     def is_live(self) -> bool:
         try:
@@ -97,6 +130,17 @@ class RunFolder:
                 return not try_lock(file, fcntl.LOCK_SH)
         except OSError:
             return False
+
+    def _check_writable(self) -> None:
+        folders = (self.path, self.checkpoints, self.logs, self.policies, self.code)
+        files = (self.format, self.metrics, self.recording, *self.logs.glob("*.log"))
+        for path in (*folders, *files):
+            if path.exists() and not os.access(path, os.W_OK):
+                what = "it" if path == self.path else path.relative_to(self.path)
+                raise BadInput(
+                    f"cannot write to {self}: {what} is read-only. "
+                    "Make it writable, or go on in a copy of the folder"
+                )
 
     def _claim(self) -> bool:
         try:
@@ -109,7 +153,8 @@ class RunFolder:
             if self.format.exists():
                 return False
             raise BadInput(f"cannot make the run folder {self}: {error.strerror}") from None
-        self.format.write_text(f"{FORMAT}\n")
-        for child in (self.checkpoints, self.logs, self.policies):
-            child.mkdir()
+        with self.format.open("w") as file:
+            print(FORMAT, file=file, flush=True)
+            os.fsync(file.fileno())  # A checkpoint that outlives a power cut needs it.
+        self.make_subfolders()
         return True

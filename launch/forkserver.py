@@ -22,11 +22,14 @@ from typing import Any, NoReturn
 
 import msgpack
 
+_POLL_SECONDS = 0.05
+
 
 class Server:
     def __init__(self, spawn: bool) -> None:
         self._spawn = spawn
         self._children: dict[int, bytes] = {}
+        self._stopped: set[int] = set()
         self._jobs, self._events = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # A library that prints on import must not garble the events.
@@ -49,10 +52,12 @@ class Server:
         while True:
             for job in self._unread:
                 self._fork(job)
-            readable, _, _ = select.select([self._jobs, self._wakeup], [], [])
+            # macOS sends no SIGCHLD when a child continues.
+            patience = _POLL_SECONDS if self._stopped else None
+            readable, _, _ = select.select([self._jobs, self._wakeup], [], [], patience)
             if self._wakeup in readable:
                 os.read(self._wakeup, 4096)
-                self._reap()
+            self._reap()
             if self._jobs in readable and not self._read():
                 return
 
@@ -100,6 +105,7 @@ class Server:
             pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if not pid:
                 return
+            (self._stopped.add if os.WIFSTOPPED(status) else self._stopped.discard)(pid)
             if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
                 self._report(self._children[pid], "frozen", os.WIFSTOPPED(status))
             else:
@@ -173,4 +179,5 @@ def main(mode: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    arguments, sys.argv[1:] = sys.argv[1:], []  # Users' code may parse flags of its own.
+    main(*arguments)

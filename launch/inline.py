@@ -6,11 +6,13 @@ They keep their sockets, so clients, swaps and checkpoints work as they do with 
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, override
+
+import zmq
 
 from ..agents import Agent
 from ..agents import process as agent_process
@@ -20,6 +22,7 @@ from ..broker.link import Link, Socket, wait_for_any
 from ..broker.server import Server
 from ..broker.wire import BROKER
 from .processes import Process, Processes
+from .topology import MAX_AGENTS
 
 
 @dataclass(eq=False)
@@ -81,9 +84,9 @@ class BrokerTurn(Turn):
 class AgentTurn(Turn):
     """Each has the global generators and its stored modules to itself during its turn."""
 
-    def __init__(self, name: str, job: dict[str, Any]) -> None:
+    def __init__(self, name: str, job: dict[str, Any], context: zmq.Context[Any]) -> None:
         super().__init__(name, job["address"], "inline", pid=os.getpid())
-        self._job, self._link = job, Link(job["requests"], job["address"])
+        self._job, self._link = job, Link(job["requests"], job["address"], context=context)
         self._process: agent_process.Process | None = None
         self._failed = False
 
@@ -118,8 +121,12 @@ class AgentTurn(Turn):
 
 
 class InlineProcesses(Processes):
-    def __init__(self, sockets: Path, log: Path) -> None:
+    FILES_PER_AGENT = 4  # Both ends of its connection, and one or two that wake its socket.
+
+    def __init__(self, sockets: Path, log: Callable[[], Path]) -> None:
         super().__init__(sockets, log)
+        self._context: zmq.Context[Any] = zmq.Context()
+        self._context.set(zmq.MAX_SOCKETS, min(self._context.get(zmq.SOCKET_LIMIT), 4 * MAX_AGENTS))
         self._turns: list[Turn] = []
         self._environments = ExitStack()
         self._callers_generators = global_state("cpu")
@@ -136,7 +143,9 @@ class InlineProcesses(Processes):
 
     @override
     def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
-        self._turns.append(turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job))
+        self._turns.append(
+            turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job, self._context)
+        )
         return turn
 
     @override
@@ -147,7 +156,8 @@ class InlineProcesses(Processes):
         turns = self._turns = [turn for turn in self._turns if turn.exit_code is None]
         while True:
             due = min([deadline, *(turn.due for turn in turns)])
-            ready = wait_for_any([*sockets, *(t.socket for t in turns)], due - time.monotonic())
+            watched = [*sockets, *(turn.socket for turn in turns)]
+            ready = set(wait_for_any(watched, due - time.monotonic()))
             for turn in turns:
                 if turn.socket in ready or turn.due <= time.monotonic():
                     turn.take()
@@ -162,6 +172,7 @@ class InlineProcesses(Processes):
     @override
     def close(self) -> None:
         self.end_all(0)
+        self._context.destroy(linger=0)
         self._environments.close()
         set_global_state(self._callers_generators, "cpu")
 

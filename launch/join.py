@@ -1,6 +1,7 @@
 """Lending this machine to a run: it starts the processes that the launcher asks for."""
 
 import os
+import shutil
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -9,9 +10,10 @@ from typing import Any
 
 from ..broker.curve import PIECE, Invitation, Line
 from ..broker.mistakes import BadInput
+from ..broker.open_files import allow_open_files
 from ..broker.wire import PROTOCOL, REMOTE_PREFIX, Frame
 from . import sources
-from .live import RunFailed, private_folder
+from .live import RunFailed, private_folder, restore_private_folder
 from .processes import HOST, TIDY_SECONDS, Process, Processes
 
 DIAL_SECONDS = 7  # After this long with no connection, the run is taken to have gone.
@@ -35,6 +37,7 @@ class Lender:
         self._address = REMOTE_PREFIX + os.urandom(8).hex().encode()
         self._running: list[Process] = []
         self._logs_sent: dict[str, int] = {}
+        self._bundles: dict[str, dict[str, bytes]] = {}
         self._reported: list[Any] = []
         self._pulse_due = 0.0
 
@@ -47,7 +50,8 @@ class Lender:
         for number in pass_on:
             signal.signal(number, lambda number, _: self._signals.append(number))
         with private_folder() as self._home:
-            self._processes = Processes(self._home, self._home / "servers.log", pass_on)
+            allow_open_files(0)  # The agents inherit the usual room.
+            self._processes = Processes(self._home, lambda: self._home / "servers.log", pass_on)
             try:
                 self._dial()
             finally:
@@ -88,21 +92,31 @@ class Lender:
             self._report()
 
     def _obey(self, order: Frame) -> None:
+        restore_private_folder(self._home)
         match order:
             case ("code", files):
-                sources.store(files, self._home / "code")
+                self._bundles[sources.store(files, self._home / "code")] = files
             case ("start", kind, name, job):
                 spec = job["spec"]
                 spec["device"] = spec["device"] and (self._device or spec["device"])
                 job |= {"code": str(self._home / "code"), "log": str(self._log(name))}
                 job["invitation"] = self._invitation
-                self._logs_sent.setdefault(name, 0)
+                self._restore_bundle(spec["bundle"])
+                if not self._log(name).exists():
+                    self._logs_sent[name] = 0
                 self._running.append(self._processes.start(kind, name, job))
                 self._say(f"Running {name} as {spec['target'].rpartition('/')[2]}")
             case ("kill", address):
                 for process in self._running:
                     if process.address == address:
                         process.kill()
+
+    def _restore_bundle(self, name: str | None) -> None:
+        """A cleaner of `TMPDIR` may have removed any of its files."""
+        files, code = self._bundles.get(name or "", {}), self._home / "code"
+        if not all((code / f"{name}/{file}").exists() for file in files):
+            shutil.rmtree(code / f"{name}", ignore_errors=True)
+            sources.store(files, code)
 
     def _leave(self, complaint: str | None) -> None:
         self._processes.end_all(0 if complaint else TIDY_SECONDS)

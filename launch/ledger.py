@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from ..agents.spec import Spec
+from ..broker.mistakes import BadInput
 from ..broker.wire import pack
 from .board import Board
-from .files import read_json, replacing, write_json
+from .files import overwrite_json, read_json, replacing, write_json
 from .folder import RunFolder
 from .metrics import Metrics
 from .topology import Supervision
@@ -24,10 +25,11 @@ class Ledger:
         self.traffic = Traffic()
         self.changed = True
         self._folder = folder
-        earlier = read_json(folder.summary) if folder.summary.exists() else {}
-        self.events: list[dict[str, Any]] = earlier.get("events", [])
-        self.earlier_cpu: float = earlier.get("cpu_seconds", 0.0)
-        self._began = time.monotonic() - earlier.get("wall_seconds", 0.0)
+        earlier = _read_history(folder)
+        self.events, self.earlier_cpu, wall = earlier or ([], 0.0, state.get("run_seconds", 0.0))
+        self._began = time.monotonic() - wall
+        if not earlier and folder.summary.exists():
+            self.note("resume", "summary.json was damaged, so it lacks the earlier events")
         self._files = {"metrics": folder.metrics.open("ab")}
         self._wants_board, self._board = settings.tensorboard, None
         if settings.record:
@@ -81,12 +83,25 @@ class Ledger:
             if durable:
                 os.fsync(file.fileno())
         if self._board:
-            self._board.writer.flush()
+            self._board.file.flush()
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        """On a full disk, the summary of the end goes over the last one, shortened if need be."""
+        with suppress(OSError):  # A checkpoint will say that the disk is full.
+            self.flush()
+        with suppress(OSError):
+            write_json(self._folder.summary, summary)
+            self.changed = False
+            return
+        brief = summary | {"links": [], "events": []}
+        brief |= {"error": summary["error"][-200:]} if "error" in summary else {}
+        for version in (summary, brief) if summary["status"] != "running" else ():
+            with suppress(OSError):
+                overwrite_json(self._folder.summary, version)
+                return
 
     def close(self) -> None:
-        if self._board:
-            self._board.writer.close()
-        for file in self._files.values():
+        for file in [*self._files.values(), *([self._board.file] if self._board else [])]:
             with suppress(OSError):
                 file.close()
 
@@ -105,7 +120,7 @@ class Ledger:
             file.seek(0, os.SEEK_END)
         self._recall(state)
         if self._board:
-            self._board.writer.close()
+            self._board.file.close()
         self._board = Board(self._folder) if self._wants_board else None
 
     def _recall(self, state: dict[str, Any]) -> None:
@@ -121,3 +136,13 @@ class Ledger:
         card |= {"spec": spec.model_dump(mode="json")}
         write_json(self._folder.policies / f"{spec.name}.json", card)
         self.metrics.values[spec.name]["weights_sha256"] = digest
+
+
+def _read_history(folder: RunFolder) -> tuple[list[dict[str, Any]], float, float] | None:
+    """The events, CPU seconds and wall seconds in the summary, if it is whole."""
+    with suppress(BadInput, KeyError, TypeError, ValueError):
+        summary = read_json(folder.summary)
+        events = list(map(dict, summary["events"]))
+        if all(event.keys() >= {"kind", "text", "wall_seconds"} for event in events):
+            return events, float(summary["cpu_seconds"]), float(summary["wall_seconds"])
+    return None

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import stat
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..broker.mistakes import BadInput
@@ -12,6 +14,7 @@ from .files import write_json
 from .folder import PathLike, RunFolder
 
 _PREFIX = "agentctl-run-"
+_RESTORE_SECONDS = 0.6  # Within this, a launcher puts back what commands find it by.
 
 
 class RunFailed(RuntimeError):
@@ -34,15 +37,43 @@ def private_folder() -> Iterator[Path]:
         shutil.rmtree(private, ignore_errors=True)
 
 
+def restore_private_folder(private: Path) -> None:
+    """Makes it again if a cleaner of `TMPDIR` has removed it."""
+    private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = private.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+        raise BadInput(f"{private} was removed, and someone else has taken its name")
+
+
 @contextmanager
 def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
     """Makes the run live. Yields a private folder, and endpoints in it."""
-    with private_folder() as private, folder.lock():
+    with private_folder() as private, folder.follow().lock():
         _clear_away(folder)
-        names = ("requests", "publications", "control")
-        write_json(folder.sockets, endpoints := {name: f"ipc://{private}/{name}" for name in names})
-        (private / "run").symlink_to(folder.path)
-        yield private, endpoints
+        write_json(folder.sockets, _endpoints(private))
+        keep_findable(folder, private)
+        yield private, _endpoints(private)
+
+
+def keep_findable(folder: RunFolder, private: Path) -> None:
+    """Puts back what a cleaner has removed, and points commands to a renamed folder."""
+    if not folder.format.exists():
+        raise BadInput(
+            "the run's folder was deleted, or moved to another disk, so the run has ended. "
+            "If it was moved, go on there with: agentctl resume FOLDER"
+        )
+    with suppress(OSError):  # The disk may be full, or the cleaner still at work. Try again later.
+        restore_private_folder(private)
+        if not (link := private / "run").is_symlink() or link.readlink() != folder.path:
+            link.unlink(missing_ok=True)
+            link.symlink_to(folder.path)
+        if not folder.sockets.exists():
+            write_json(folder.sockets, _endpoints(private))
+        folder.make_subfolders()
+
+
+def _endpoints(private: Path) -> dict[str, str]:
+    return {name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")}
 
 
 def _clear_away(folder: RunFolder) -> None:
@@ -66,13 +97,22 @@ def find_live(run: PathLike | None) -> RunFolder:
     """The live run in the folder `run` or, given none, this user's only live run."""
     if run is not None:
         folder = RunFolder.open(run)
-        if not (folder.is_live() and folder.sockets.exists()):
+        if not folder.is_live():
             raise BadInput(f"{run} is not running. Go on with: agentctl resume {run}")
-        return folder
-    runs = live_runs()
+        if not _soon(folder.sockets.exists):
+            raise RunFailed(f"the launcher of {run} is starting, or is suspended. Try again")
+        return folder.follow()
+    runs = _soon(lambda: [folder for folder in live_runs() if folder.sockets.exists()])
     if not runs:
         raise BadInput("no run is live. Start one with: agentctl up --pairs 3 --detach")
     if len(runs) > 1:
         choices = "".join(f"\n  --run {folder}" for folder in runs)
         raise BadInput(f"{len(runs)} runs are live. Choose one:{choices}")
-    return runs[0]
+    return runs[0].follow()
+
+
+def _soon[Found](look: Callable[[], Found]) -> Found:
+    deadline = time.monotonic() + _RESTORE_SECONDS
+    while not (found := look()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return found

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from .folder import RunFolder
@@ -33,6 +34,7 @@ class LogReader:
                     yield name, printable(line.decode(errors="replace").rstrip("\r\n"))
 
     def _sizes(self) -> list[tuple[str, int]]:
-        with os.scandir(self._folder.logs) as entries:
+        found = []
+        with suppress(FileNotFoundError), os.scandir(self._folder.logs) as entries:
             found = [(e.name[:-4], e.stat().st_size) for e in entries if e.name.endswith(".log")]
         return sorted(log for log in found if fnmatchcase(log[0], self._pattern))

@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import resource
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,17 +55,14 @@ class Process:
 
 
 class Processes:
-    def __init__(self, sockets: Path, log: Path, deaf_to: Sequence[int] = ()) -> None:
-        """Every process will ignore the signals `deaf_to`."""
+    FILES_PER_AGENT = 1
+    """In the process that has the most open, which is the broker's."""
+
+    def __init__(self, sockets: Path, log: Callable[[], Path], deaf_to: Sequence[int] = ()) -> None:
+        """`log` says where the fork servers write. All will ignore the signals `deaf_to`."""
         self._sockets, self._log, self._deaf_to = sockets, log, deaf_to
         self._servers: dict[str, Hatchery] = {}
         self._living: dict[bytes, Process] = {}
-        # The broker has a socket for every agent.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < 4096:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard)
-            )
 
     def warm_up(self, kind: str) -> None:
         """Starts the "plain" or the "torch" server, unless it is running."""
@@ -75,7 +71,7 @@ class Processes:
 
     def adopt(self, kind: str, hatchery: Hatchery) -> None:
         self._servers[kind] = hatchery
-        hatchery.settle(self._sockets, self._log)
+        hatchery.settle(self._sockets, self._log())
 
     def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
         process = self._living[job["address"]] = Process(name, job["address"], kind)

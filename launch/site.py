@@ -2,8 +2,10 @@
 
 import signal
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+from ..broker.open_files import allow_open_files
 from . import slurm
 from .hatchery import Hatchery
 from .ledger import Ledger
@@ -22,7 +24,7 @@ class Site:
     """It outlives each fleet. `stack` ends what it starts."""
 
     def __init__(self, plan: Plan, ledger: Ledger, private: Path, stack: ExitStack) -> None:
-        on, log = plan.topology.run.on, plan.folder.log("launcher")
+        on, log = plan.topology.run.on, partial(plan.folder.log, "launcher")
         self.allocation = stack.enter_context(slurm.Allocation(plan)) if on == "slurm" else None
         is_here = self.allocation and self.allocation.is_only_this_node
         self.machines = Machines(plan, ledger) if plan.topology.remote() and not is_here else None
@@ -34,6 +36,7 @@ class Site:
             self.processes: Processes = InlineProcesses(private, log)
         else:
             self.processes = Processes(private, log, slurm.SIGNALS if self.allocation else ())
+        allow_open_files(self.processes.FILES_PER_AGENT * len(plan.cut.specs))
         self._folder, self._on = plan.folder, on
 
     def offer(self, hatchery: Hatchery) -> None:

@@ -16,11 +16,10 @@ from ..broker.mistakes import BadInput
 from ..broker.wire import BROKER, unpack
 from . import checkpoints
 from .checkpoints import Cut
-from .files import write_json
 from .fleet import Fleet
 from .hatchery import Hatchery
 from .ledger import Ledger
-from .live import private_sockets
+from .live import keep_findable, private_sockets
 from .machines import RemoteProcess
 from .plan import Plan
 from .site import Site, stopping_signals
@@ -82,6 +81,7 @@ class Supervisor:
         with ExitStack() as stack:
             self._catch_signals(stack)
             private, self._endpoints = stack.enter_context(private_sockets(folder))
+            self._private, self._folder_path = private, folder.path
             self._ledger = Ledger(folder, self.plan.topology.run, self.plan.cut.ledger)
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
@@ -142,6 +142,7 @@ class Supervisor:
 
     def _start(self) -> None:
         plan, fleet = self.plan, self._fleet
+        self._stay_reachable()
         fleet.load(plan.cut, self._invite)
         if not plan.cut.states and not self._started:
             members = fleet.members.values()
@@ -188,6 +189,8 @@ class Supervisor:
                 fleet.go()
             elif self._swaps:
                 self._swap()
+            elif self.plan.folder.path != self._folder_path:
+                self._follow_folder()
             elif specs := fleet.misplaced():
                 self._move(specs)
             elif time.monotonic() >= self._checkpoint_due and self._has_moved_on():
@@ -269,6 +272,26 @@ class Supervisor:
         hosts = (f"{name} to {self._fleet.members[name].process.host}" for name in specs)
         self._note("machine", f"moved {', '.join(hosts)}", agents=list(specs))
 
+    def _follow_folder(self) -> None:
+        """Agents that may yet import more of the stored code get processes that know its path."""
+        self._folder_path = self.plan.folder.path
+        self._stay_reachable()
+        specs = {
+            name: spec
+            for name, member in self._fleet.members.items()
+            if (spec := member.spec).origins.keys() - {spec.class_name.partition(":")[0]}
+            and not isinstance(member.process, RemoteProcess)
+        }
+        if specs:
+            self._move(specs)
+        self._note("folder", f"the run's folder is now {self._folder_path}")
+
+    def _stay_reachable(self) -> None:
+        keep_findable(self.plan.folder, self._private)
+        self._control.rebind()
+        if not all((self._private / name).exists() for name in self._endpoints):
+            self._fleet.link.send("rebind")
+
     def _turn_away(self, trouble: Exception) -> bool:
         if not isinstance(trouble, Refused) or self._fleet.is_open:
             return False
@@ -316,6 +339,7 @@ class Supervisor:
         now = time.monotonic()
         if now >= self._tick_due and self._announced:
             self._tick_due = now + TICK
+            self._stay_reachable()
             self._on_tick(self)
             if self._ledger.changed and now >= self._summary_due:
                 self._write_summary("running")
@@ -349,12 +373,8 @@ class Supervisor:
     def _write_summary(self, status: str) -> dict[str, Any]:
         summary = summarise(self.plan, self._fleet, self._ledger, status, self.site.cpu_seconds())
         summary |= {"error": self.error} if self.error else {}
-        self._ledger.changed, self._summary_due = False, time.monotonic() + 1
-        try:
-            self._ledger.flush()
-            write_json(self.plan.folder.summary, summary)
-        except OSError:
-            self._ledger.changed = True  # The disk is full. A checkpoint will say so.
+        self._summary_due = time.monotonic() + 1
+        self._ledger.write_summary(summary)
         return summary
 
 

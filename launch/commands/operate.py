@@ -52,7 +52,7 @@ def logs(agent: str, run: str | None, follow: bool, as_json: bool) -> None:
 
     AGENT is a name or a glob.
     """
-    folder = RunFolder.open(run) if run else find_live(None)
+    folder = RunFolder.open(run).follow() if run else find_live(None)
     reader = LogReader(folder, agent)
     if not (names := reader.names()):
         raise BadInput(f"no agent matches {agent}. {suggest(agent, LogReader(folder).names())}")

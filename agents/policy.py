@@ -13,6 +13,8 @@ import numpy as np
 from ..broker.mistakes import BadInput, suggest
 from .budget import Budget
 from .desk import Desk
+from .paths import inside
+from .settings import parse
 from .spec import Spec
 
 if TYPE_CHECKING:
@@ -89,7 +91,7 @@ def saved_policies(run: str | os.PathLike[str]) -> dict[str, list[Path]]:
     """The cards of each policy in a run folder."""
     found: dict[str, list[Path]] = {}
     for card in sorted(Path(run, "policies").glob("*.json"), key=lambda p: (len(p.name), p.name)):
-        found.setdefault(json.loads(card.read_bytes())["policy"], []).append(card)
+        found.setdefault(_read_card(card)["policy"], []).append(card)
     if not found:
         raise BadInput(f"{run} holds no saved policy")
     return found
@@ -104,14 +106,26 @@ def load_policy(run: str | os.PathLike[str], name: str) -> Policy:
     return type(agents[0]).as_policy(list(agents), list(nets))
 
 
+def _read_card(path: Path) -> dict[str, Any]:
+    run = path.parent.parent
+    file = inside(run, path.relative_to(run))
+    try:
+        match card := json.loads(file.read_bytes()):
+            case {"policy": str(), "net": list() | None, "names": list(), "spec": dict(spec)}:
+                return card | {"spec": parse(Spec, spec, "spec.")}
+        raise ValueError("it is not a policy's card")
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{path} is damaged: {error}") from None
+
+
 def _revive(path: Path) -> tuple[Agent, Any]:
     import torch
 
-    card = json.loads(path.read_bytes())
-    spec, weights = Spec(**card["spec"]), path.with_suffix(".pt")
+    card, run = _read_card(path), path.parent.parent
+    spec, weights = card["spec"], inside(run, path.with_suffix(".pt").relative_to(run))
     if not card["net"]:
         raise BadInput(f"{spec.name} saved a network that is not its attribute: read {weights}")
-    kind, settings = spec.load(path.resolve().parent.parent / "code")
+    kind, settings = spec.load(run.resolve() / "code")
     agent = kind()
     agent.fixtures(name=spec.name, settings=settings, device="cpu", budget=Budget())
     agent.fixtures(rng=np.random.default_rng(0), _desk=Desk(spec.name, card["names"]))

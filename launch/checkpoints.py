@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..agents.settings import parse
 from ..agents.spec import Spec
 from ..broker import CodecError, decode, encode
 from ..broker.journal import segments
@@ -49,9 +50,9 @@ def load_latest(folder: Path) -> Cut:
         with zipfile.ZipFile(files[-1]) as archive:
             fields = decode(archive.read("cut"))
             states = {name: archive.read(f"agents/{name}") for name in fields["states"]}
-    except (zipfile.BadZipFile, KeyError, OSError, CodecError) as error:
+        specs = {name: parse(Spec, spec) for name, spec in fields["specs"].items()}
+    except (zipfile.BadZipFile, KeyError, OSError, CodecError, BadInput) as error:
         raise BadInput(f"the checkpoint {files[-1]} is damaged: {error}") from None
-    specs = {name: Spec(**spec) for name, spec in fields["specs"].items()}
     return Cut(**fields | {"specs": specs, "states": states})
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..agents.paths import inside
 from ..agents.spec import Spec
 from ..broker.mistakes import BadInput
 from .files import replacing
@@ -39,7 +40,8 @@ def reread(spec: Spec, code: Path) -> tuple[Spec, list[str]]:
     """The spec with today's version of each original that still exists, and those that changed."""
     if not spec.bundle:
         return spec, []
-    stored = {name: code / spec.bundle / name for name in spec.origins}
+    bundle = spec.stored(code)
+    stored = {name: bundle / name for name in spec.origins}
     current = {name: Path(path) for name, path in spec.origins.items() if Path(path).exists()}
     changed = [path for name, path in current.items() if _read(path) != _read(stored[name])]
     for path in changed:  # Mended code may import a neighbour that it did not before.
@@ -109,8 +111,9 @@ def store(files: dict[str, bytes], code: Path) -> str:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         for name, data in files.items():
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(draft / name, durable=True) as file:
+            path = inside(draft, name)  # On a joined machine, the names come from the run.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path, durable=True) as file:
                 file.write(data)
         draft.rename(bundle)
     return bundle.name

@@ -20,30 +20,36 @@ SYSTEMS = {
     "resource": ("central", _OWN | _RESOURCE),
     "combat": ("team", _OWN | _COMBAT | _LINKS),
 }
+_LEARNERS = {"pairs": "Explorer", "resource": "AgentZero", "combat": "Trainer"}
 ALIASES = {"central": "resource", "team": "combat"}
 
 
 def read_preset(system: str, preset: str | None, is_foreign: bool) -> dict[str, Any]:
     """Each table of another preset takes the place of the default's."""
-    files = Path(agents.__file__).parent / SYSTEMS[system][0]
-    presets = {path.stem: path for path in sorted(files.glob("*.toml"))}
-    foreign, preset = presets.pop("foreign"), str(preset or "default")
+    presets, preset = preset_names(system), str(preset or "default")
     if preset not in presets:
         raise BadInput(f"{system} has no preset {preset}. {suggest(preset, presets)}")
     if is_foreign and preset != "default":
         raise BadInput(f"--preset {preset} is for the built-in task, so drop it or --env")
-    return read_toml(presets["default"]) | read_toml(foreign if is_foreign else presets[preset])
+    default, chosen = (f"{name}.toml" for name in ("default", "foreign" if is_foreign else preset))
+    return read_toml(_package(system) / default) | read_toml(_package(system) / chosen)
+
+
+def preset_names(system: str) -> list[str]:
+    return sorted({path.stem for path in _package(system).glob("*.toml")} - {"foreign"})
 
 
 def system_of(file: dict[str, Any]) -> str | None:
     """The built-in system that a topology file names, or takes a role from."""
     if (named := ALIASES.get(str(file.get("system")), str(file.get("system")))) in SYSTEMS:
         return named
-    entries = file.get("agents")
-    classes = [look_up(e, "class") for e in entries.values()] if isinstance(entries, dict) else []
-    modules = {str(target).partition(":")[0] for target in classes}
+    modules = {target.partition(":")[0] for target in _classes(file)}
     found = (name for name, row in SYSTEMS.items() if f"agentctl.agents.{row[0]}" in modules)
     return next(found, None)
+
+
+def has_built_in_learner(tables: dict[str, Any], system: str) -> bool:
+    return f"agentctl.agents.{SYSTEMS[system][0]}:{_LEARNERS[system]}" in _classes(tables)
 
 
 def over_preset(file: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
@@ -54,3 +60,12 @@ def over_preset(file: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
         for key in [key for key in settings if look_up(file, key) is not None]:
             del settings[key]
     return merge(preset, file) | {"system": preset["system"]}
+
+
+def _package(system: str) -> Path:
+    return Path(agents.__file__).parent / SYSTEMS[system][0]
+
+
+def _classes(tables: dict[str, Any]) -> list[str]:
+    entries = tables.get("agents")
+    return [str(look_up(e, "class")) for e in entries.values()] if isinstance(entries, dict) else []

@@ -41,11 +41,7 @@ class TeamPolicy(Policy):
 
     @override
     def optimum(self) -> float | None:
-        """Only with no observers is there one layout, and so one solution, for every game."""
-        if self.rules.observer_count:
-            return None
-        with suppress(ValueError):  # The game is too large to solve.
-            return optimal_return(self.rules, np.zeros((0, 2), np.int16))
+        return known_optimum(self.rules)
 
     @override
     def scenes(self, seed: int = 0) -> Iterator[Scene]:
@@ -87,6 +83,14 @@ class ArenaPolicy(Policy):
         while len(games):
             yield (step := games.step(greedy_moves(self.nets, self._encode, games.observe()).T))
             games.keep(~step.ended)
+
+
+def known_optimum(rules: Rules) -> float | None:
+    """Only with no observers is there one layout, and so one solution, for every game."""
+    if rules.observer_count:
+        return None
+    with suppress(ValueError):  # The game is too large to solve.
+        return optimal_return(rules, np.zeros((0, 2), np.int16))
 
 
 def greedy_moves(nets: list[Any], encode: Encoder | Joiner, states: np.ndarray) -> np.ndarray:

@@ -29,6 +29,8 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
     """Score a run's saved policies, with no exploration.
 
     A team has the links that it was trained with, unless you change them.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
     """
     scores = {name: _load(run, name, links).evaluate(games, seed) for name in _names(run)}
     if as_json:
@@ -59,7 +61,10 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
 def watch(
     run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None, **links: Any
 ) -> None:
-    """Play a saved policy in the terminal."""
+    """Play a saved policy in the terminal.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
+    """
     from ..watch import play, write_gif
 
     player = _load(run, policy or _names(run)[0], links)

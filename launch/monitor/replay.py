@@ -7,6 +7,7 @@ from typing import Any, override
 
 import msgpack
 
+from ...agents.paths import inside
 from ...broker import Message
 from ...broker.mistakes import BadInput
 from ...broker.requests import OpenRequests
@@ -27,6 +28,8 @@ class Replay(Feed):
     def __init__(self, folder: RunFolder) -> None:
         if not folder.recording.exists():
             raise BadInput(f"{folder} has no recording: start a run with --record")
+        for path in (folder.summary, folder.metrics, folder.recording):
+            inside(folder.path, path)
         self.folder = folder
         self._summary = read_json(folder.summary)
         lines = folder.metrics.read_bytes().splitlines(keepends=True)

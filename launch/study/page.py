@@ -1,19 +1,22 @@
 """Writing a report: the figures, `results.csv`, and a page that needs no other file."""
 
 import base64
+import io
 import json
 import re
+import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import tomli_w
+from matplotlib.figure import Figure
 
-from ...agents.policy import load_policy, saved_policies
 from ...broker.mistakes import BadInput
 from ..text import one_line, printable
 from . import figures, tables
+from .optimum import optimum
 from .results import CONFIDENCE, Cell, Part
 
 _HEAD = """<!doctype html>
@@ -55,8 +58,8 @@ def write_report(parts: list[Part], folder: Path) -> list[Path]:
                 line for n, part in enumerate(parts, 1) for line in _part(part, n, folder, drawn)
             ]
         lines = [_HEAD, title, _tag("h1", name), _tag("p", _METHOD), *body, *_versions(parts)]
-        page.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        table.write_text(tables.as_csv(parts), encoding="utf-8", newline="")
+        _create(page, "\n".join(lines).encode() + b"\n")
+        _create(table, tables.as_csv(parts).encode())
     except OSError as error:
         raise BadInput(f"cannot write into {folder}: {error.strerror}") from None
     return [page, table, *drawn]
@@ -68,16 +71,15 @@ def _part(part: Part, number: int, folder: Path, drawn: list[Path]) -> Iterator[
     if incidents := tables.incidents(part):
         yield _tag("h3", "Failures, recoveries and swaps")
         yield f"<ul>{''.join(_tag('li', line) for line in incidents)}</ul>"
-    tasks = {
-        json.dumps(cell.results[0].config.get("env"), default=str): cell for cell in part.cells
-    }
-    optima = {_optimum(cell) for cell in tasks.values()}
+    configs = (result.config for cell in part.cells for result in cell.counted[:1])
+    tasks = {json.dumps(config.get("env"), default=str): config for config in configs}
+    optima = set(map(optimum, tasks.values()))
     prefix = f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', part.name)[:40]}-" if part.name else ""
     for name, figure in figures.draw(part, optima.pop() if len(optima) == 1 else None):
-        drawn += [folder / f"{prefix}{name}.png", svg := folder / f"{prefix}{name}.svg"]
-        figure.savefig(drawn[-2])
-        figure.savefig(svg, metadata={"Date": None})
-        data = base64.b64encode(svg.read_bytes()).decode()
+        drawn += [folder / f"{prefix}{name}.png", folder / f"{prefix}{name}.svg"]
+        _create(drawn[-2], _render(figure, "png"))
+        _create(drawn[-1], svg := _render(figure, "svg", metadata={"Date": None}))
+        data = base64.b64encode(svg).decode()
         yield f'<img alt="{_CAPTIONS[name]}" src="data:image/svg+xml;base64,{data}">'
     if (over_links := tables.link_scores(part))[1]:
         yield _table(over_links)
@@ -91,7 +93,7 @@ def _details(cell: Cell) -> Iterator[str]:
     if run := next((result for result in cell.results if result.config), None):
         seeds = ", ".join(str(result.summary["seed"]) for result in cell.results)
         yield _tag("p", f"Seeds: {seeds}. To repeat one, in this folder:")
-        yield _tag("pre", f"agentctl up {run.name}/config.toml --seed N")
+        yield _tag("pre", f"agentctl up {shlex.quote(f'{run.name}/config.toml')} --seed N")
         yield f"<pre>{escape(printable(tomli_w.dumps(run.config)))}</pre>"
 
 
@@ -102,14 +104,16 @@ def _versions(parts: list[Part]) -> Iterator[str]:
     yield from (_tag("p", line) for line in sorted(lines))
 
 
-def _optimum(cell: Cell) -> float | None:
-    """Only a built-in game has a solver, so no user's code has to run for a report."""
-    for result in cell.counted[:1]:
-        if not result.folder.code.exists() and "id" not in result.config.get("env", {"id": ""}):
-            with suppress(BadInput):
-                path = result.folder.path
-                return load_policy(path, next(iter(saved_policies(path)))).optimum()
-    return None
+def _create(path: Path, data: bytes) -> None:
+    """A new file, since a link that came with the folder would lead a write elsewhere."""
+    path.unlink(missing_ok=True)
+    with path.open("xb") as file:
+        file.write(data)
+
+
+def _render(figure: Figure, kind: str, **options: Any) -> bytes:
+    figure.savefig(file := io.BytesIO(), format=kind, **options)
+    return file.getvalue()
 
 
 def _table(table: tables.Table) -> str:

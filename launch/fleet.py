@@ -109,7 +109,7 @@ class Fleet:
         job = {
             "spec": spec.model_dump(mode="json"),
             "names": self._names,
-            "slot": learners.index(spec.name) if spec.device else 0,
+            "slot": self._plan.first_slot + learners.index(spec.name) if spec.device else 0,
             "seed": self._plan.topology.seed,
             "budget": self._plan.topology.limits,
             "code": str(self._plan.folder.code),

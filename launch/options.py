@@ -63,6 +63,21 @@ def build_topology(
     return (on_device(topology, device) if device else topology), home
 
 
+def read_file(source: PathLike) -> dict[str, Any]:
+    """A topology file's own tables. The name of a system has none."""
+    if ALIASES.get(str(source), str(source)) in SYSTEMS:
+        return {}
+    path = Path(source)
+    if not path.suffix and not path.exists():
+        near = suggest(str(source), [*SYSTEMS, *ALIASES])
+        raise BadInput(f"{source} is not a system or a file. {near}")
+    return read_toml(path)
+
+
+def preset_of(source: PathLike, option: str | None) -> str | None:
+    return option or read_file(source).get("preset")
+
+
 def given_options(options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
     if isinstance(given.get("remote"), str):
@@ -113,11 +128,7 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
 def _read_source(source: str, preset: str | None, is_foreign: bool) -> tuple[dict[str, Any], Path]:
     if (system := ALIASES.get(source, source)) in SYSTEMS:
         return read_preset(system, preset, is_foreign), Path.cwd()
-    path = Path(source)
-    if not path.suffix and not path.exists():
-        near = suggest(source, [*SYSTEMS, *ALIASES])
-        raise BadInput(f"{source} is not a system or a file. {near}")
-    own = read_toml(path)
+    path, own = Path(source), read_file(source)
     named, system = own.pop("preset", None), system_of(own)
     if system and named != "none":
         is_foreign = is_foreign or bool(look_up(own, "env.id"))

@@ -6,14 +6,13 @@ from typing import Any
 
 import tomli_w
 
-from ..agents.settings import as_table
 from ..agents.spec import Spec
 from ..broker.mistakes import BadInput, suggest
-from . import checkpoints, sources
+from . import checkpoints, edits, sources, unused
 from .checkpoints import Cut
 from .files import read_toml, replacing
 from .folder import PathLike, RunFolder
-from .options import PLACES, assign, build_topology, given_options, on_device
+from .options import PLACES, assign, build_topology, given_options, on_device, preset_of
 from .topology import Topology
 
 
@@ -25,16 +24,22 @@ class Plan:
     source: str | None
     """The system or file of a new run."""
     notes: list[str] = field(default_factory=list)
+    first_slot: int = 0
+    """Where its learners begin among the GPUs, as runs that share a machine must not overlap."""
 
     @classmethod
     def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> Plan:
         topology, home = build_topology(source, **options)
+        unused.refuse(unused.ignored(topology.tables(), preset_of(source, options.get("preset"))))
+        return cls.create(topology, home, source, out)
+
+    @classmethod
+    def create(cls, topology: Topology, home: Path, source: PathLike, out: PathLike | None) -> Plan:
         folder = RunFolder.create(out, topology.system)
         try:
             plan = cls(folder, topology, Cut(_specs(topology, home, folder)), str(source))
             plan._point_at_stored_code()
-            plan.write_config()
-            checkpoints.save(plan.cut, folder.checkpoints, 0)
+            plan.save()
         except BaseException:
             folder.discard()
             raise
@@ -42,7 +47,12 @@ class Plan:
 
     @classmethod
     def resume(
-        cls, run: PathLike, device: str | None = None, reread: bool = True, **options: Any
+        cls,
+        run: PathLike,
+        device: str | None = None,
+        reread: bool = True,
+        first_slot: int = 0,
+        **options: Any,
     ) -> Plan:
         """The `options` are a budget, and where to run. `on="local"` takes every agent home."""
         folder, options = RunFolder.open(run), given_options(options)
@@ -57,29 +67,33 @@ class Plan:
                 tables["budget"] = budget
             topology = Topology.from_tables(tables)
             cut = checkpoints.load_latest(folder.checkpoints)
+            edits.check(folder, topology, cut.specs)
+            topology = on_device(topology, device) if device else topology
             specs, changed = {}, {}
             for name, spec in cut.specs.items():
                 spec, files = sources.reread(spec, folder.code) if reread else (spec, [])
+                entry = topology.agents[spec.role]
                 specs[name] = spec.model_copy(
-                    update={"device": (spec.device and device) or spec.device}
+                    update={"device": entry.device, "threads": entry.threads}
                 )
                 changed |= dict.fromkeys(files)
         notes = [f"{file} has changed, and its new version is used" for file in changed]
-        topology = on_device(topology, device) if device else topology
-        return cls(folder, topology, replace(cut, specs=specs), None, notes)
+        return cls(folder, topology, replace(cut, specs=specs), None, notes, first_slot)
 
     def check(self) -> None:
         """Loads each class here, so that a mistake need not wait in a queue, and saves the plan."""
         checked, declared = {}, set()
         for spec in {spec.role: spec for spec in self.cut.specs.values()}.values():
             try:
-                _, settings = spec.load(self.folder.code)
+                keys, checked[spec.role] = spec.inspect(self.folder.code)
             except BadInput as error:
                 raise BadInput(f"{spec.name}: {error}") from None
-            checked[spec.role] = as_table(settings)
-            declared |= type(settings).model_fields.keys()
+            declared |= keys
         if not self.cut.states:
             self.complete(checked, declared)
+        self.save()
+
+    def save(self) -> None:
         self.write_config()
         checkpoints.save(self.cut, self.folder.checkpoints, 0)
 
@@ -107,6 +121,7 @@ class Plan:
         return "resume" if self.cut.quiet else "resume-finished"
 
     def write_config(self) -> None:
+        edits.record(self.folder, self.topology)
         with replacing(self.folder.config) as file:
             tomli_w.dump(self.topology.tables(), file)
 

@@ -18,6 +18,13 @@ type Launched = tuple[RunFolder, Callable[[str], Any]]
 """A live run, and a function that finds those of its agents that are in this process."""
 
 
+class ForTheQueue(BadInput):
+    """The run's settings say `slurm`, so it must be submitted and not started here."""
+
+
+_ERRORS = {"bad input": BadInput, "for the queue": ForTheQueue, "failed": RunFailed}
+
+
 @contextmanager
 def in_process(options: dict[str, Any]) -> Iterator[Launched]:
     launcher, path, _ = start("new", options, tethered=True)
@@ -74,7 +81,7 @@ def start(
             output = launcher.stdout.read().decode(errors="replace")
         outcome, text, *notes = _last_word(output)
         if outcome != "ready":
-            raise (BadInput if outcome == "bad input" else RunFailed)(text)
+            raise _ERRORS[outcome](text)
     except BaseException:
         launcher.terminate()
         launcher.stdin.close()
@@ -91,7 +98,7 @@ def _last_word(output: str) -> list[str]:
 def main() -> None:
     hatchery = Hatchery("plain")  # It imports while this process does.
 
-    from .submit import make_plan
+    from .submit import is_for_the_queue, make_plan
     from .supervisor import Supervisor
 
     def say(*words: str) -> None:
@@ -112,6 +119,11 @@ def main() -> None:
     ready = threading.Event()
     try:
         plan = make_plan(call, options)
+        if is_for_the_queue(plan):
+            if plan.source:
+                plan.folder.discard()
+            say("for the queue", "this is not a Slurm job. Submit one with: agentctl up --on slurm")
+            return
         supervisor = Supervisor(plan, on_ready=let_go, hatchery=hatchery)
         if tethered:
             threading.Thread(target=follow_tether, daemon=True).start()

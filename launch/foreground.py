@@ -2,6 +2,8 @@
 
 import contextlib
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -32,7 +34,8 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
     progress, states = Progress(plan, console), []
     try:
         plan.check()
-        job = submit.submit(_attend_in_job, [folder.path], folder.slurm, plan.topology.slurm)
+        task = submit.Task(partial(_attend_in_job, folder.path), plan.topology.slurm)
+        [job] = submit.submit([task], folder.slurm)
     except BadInput:
         if plan.source:
             folder.discard()
@@ -49,7 +52,7 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
         progress.show_logs()
 
     before = folder.summary.read_bytes() if folder.summary.exists() else None
-    interrupted = not submit.follow(job, show)
+    interrupted = not submit.follow([job], show)
     if folder.summary.exists() and folder.summary.read_bytes() != before:
         summary = read_json(folder.summary)
         if summary["status"] != "running":
@@ -59,7 +62,7 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
     return pending | {"status": "failed", "error": error}, 130 if interrupted else 1
 
 
-def _attend_in_job(path: str) -> None:
+def _attend_in_job(path: Path) -> None:
     sys.exit(attend(Plan.resume(path, reread=False))[1])
 
 

@@ -2,6 +2,8 @@
 
 import json
 import socket
+from contextlib import suppress
+from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,7 +32,9 @@ def open_port(folder: RunFolder, settings: Lending) -> tuple[str, Keys, Invitati
 
     The keys stay with the run, so an invitation still holds after `resume`.
     """
-    typed, _, port = (settings.listen or ":0").rpartition(":")
+    # Only Slurm gives no address, and its nodes may dial either kind. ZeroMQ takes both on `::`.
+    anywhere = "[::]:0" if socket.has_dualstack_ipv6() else ":0"
+    typed, _, port = (settings.listen or anywhere).rpartition(":")
     family = socket.AF_INET6 if typed.startswith("[") else socket.AF_INET
     try:
         with socket.create_server((typed.strip("[]*"), int(port)), family=family) as trial:
@@ -52,7 +56,9 @@ def open_port(folder: RunFolder, settings: Lending) -> tuple[str, Keys, Invitati
 
 
 def with_port(address: str, port: int | str) -> str:
-    """HOST:PORT, from either that or a HOST."""
+    """HOST:PORT, from either that or a HOST. An IPv6 address with no brackets is a HOST."""
+    with suppress(ValueError):
+        address = f"[{IPv6Address(address)}]"
     has_port = ":" in address and not address.endswith("]")
     return check_address(address if has_port else f"{address}:{port}")
 

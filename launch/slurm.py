@@ -27,6 +27,12 @@ def job_id() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
+def _own_task() -> str:
+    """One task of an array has the array's own job id, which Slurm takes to mean all of them."""
+    array, task = (os.environ.get(f"SLURM_ARRAY_{name}_ID") for name in ("JOB", "TASK"))
+    return f"{array}_{task}" if array and task else str(job_id())
+
+
 class Allocation:
     """Leaving it requeues the job, if the time limit's warning has stopped the run."""
 
@@ -52,7 +58,7 @@ class Allocation:
             self._srun.terminate()
             self._srun.wait()
         if any(number in WARNINGS for number in self.stopped_by):
-            subprocess.run(["scontrol", "requeue", str(job_id())], check=False)
+            subprocess.run(["scontrol", "requeue", _own_task()], check=False)
 
     def summon(self, invitation: Invitation) -> None:
         """The invitation goes through `srun`'s standard input, so no list of processes shows it."""

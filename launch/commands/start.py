@@ -1,6 +1,5 @@
 """`up`, `resume` and `join`."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import reduce
@@ -121,7 +120,10 @@ def resume(detach: bool, as_json: bool, **options: Any) -> None:
     """Go on from a run's last checkpoint.
 
     A budget is the new total. Source files that have changed are read again. With --on local,
-    agents that ran on other machines run on this one.
+    agents that ran on other machines run on this one. An edit to the agents' settings in
+    config.toml is refused.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
     """
     _launch("resume", options, detach, as_json)
 
@@ -158,16 +160,14 @@ def _say(line: str) -> None:
 
 
 def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> None:
-    in_job = "SLURM_JOB_ID" in os.environ
-    if detach and (in_job or options["on"] != "slurm"):
-        _detach(call, options, as_json)
+    if detach and _detach(call, options, as_json):
         return
 
     from .. import foreground
-    from ..submit import make_plan
+    from ..submit import is_for_the_queue, make_plan
 
     plan = make_plan(call, options)
-    if plan.topology.run.on == "slurm" and not in_job:
+    if is_for_the_queue(plan):
         summary, code = foreground.queue(plan, as_json, wait=not detach)
     else:
         summary, code = foreground.attend(plan, as_json)
@@ -176,10 +176,14 @@ def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> 
     sys.exit(code)
 
 
-def _detach(call: str, options: dict[str, Any], as_json: bool) -> None:
+def _detach(call: str, options: dict[str, Any], as_json: bool) -> bool:
+    """False if the run is for Slurm's queue, which only its plan can tell."""
     from .. import background
 
-    launcher, path, notes = background.start(call, options, tethered=False)
+    try:
+        launcher, path, notes = background.start(call, options, tethered=False)
+    except background.ForTheQueue:
+        return False
     launcher.returncode = 0  # It is meant to outlive this process, so `Popen` need not warn.
     folder = RunFolder(path)
     for note in notes:
@@ -188,3 +192,4 @@ def _detach(call: str, options: dict[str, Any], as_json: bool) -> None:
         print_json(read_json(folder.summary))
     else:
         click.echo(f"{folder} is up. Next: agentctl monitor, ps, logs, send, swap or down")
+    return True

@@ -36,7 +36,8 @@ def sweep(
       agentctl sweep pairs --seeds 5 --vary share=self,falls --out shares
       agentctl sweep examples/study_pairs.toml --out pairs
 
-    The same command again skips the runs that have finished, and resumes the others.
+    The same command again skips the runs that have finished, and resumes the others. It is
+    refused if your topology file or your code has changed.
     """
     from rich.console import Console
 
@@ -56,7 +57,7 @@ def sweep(
 def report(folder: Path, as_json: bool) -> None:
     """Write the report of a run or a sweep.
 
-    It puts report.html, results.csv and the figures into DIR.
+    It puts report.html, results.csv and the figures into DIR, and runs no code from there.
     """
     _tell(folder, as_json, write=True)
 

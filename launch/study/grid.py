@@ -13,10 +13,12 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 from ...agents import Budget
 from ...agents.settings import Section, merge, parse
 from ...broker.mistakes import BadInput
+from ..changes import comparable, flatten
 from ..files import read_toml
 from ..options import given_options, read_assignments, read_value
 
 MAX_RUNS = 10_000
+_PLACES = ("on", "device", "slurm.*")
 
 
 class Part(Section):
@@ -46,6 +48,11 @@ class Trial(NamedTuple):
     """The links to score its policy over."""
     reach: float | None
 
+    @property
+    def cell(self) -> str:
+        """The folder of its combination, which the other seeds share."""
+        return self.folder.rpartition("/")[0]
+
 
 def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
     """What was `typed` as options overrides a study file."""
@@ -64,7 +71,7 @@ def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
     folders: dict[str, str] = {}  # Parts that ask for the same run share it.
-    ends = [trial.folder.rpartition("/")[0][-8:] + str(trial.options["seed"]) for trial in trials]
+    ends = [trial.cell[-8:] + str(trial.options["seed"]) for trial in trials]
     pairs = zip(trials, ends, strict=True)
     return [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in pairs]
 
@@ -92,17 +99,8 @@ def _parts(tables: dict[str, Any], file: Path) -> dict[str, dict[str, Any]]:
             table["source"] = str(file.parent / table["source"])
         for key in ("set", "vary"):
             if isinstance(table.get(key), dict):
-                table[key] = _dotted(table[key])
+                table[key] = flatten(table[key])  # TOML nests `env.size = 10`.
     return parts
-
-
-def _dotted(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML reads `env.size = 10` as a table inside a table."""
-    flat = {}
-    for key, value in table.items():
-        inner = _dotted(value) if isinstance(value, dict) else None
-        flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}
-    return flat
 
 
 def _trials(name: str, part: Part, room: int) -> list[Trial]:
@@ -110,6 +108,8 @@ def _trials(name: str, part: Part, room: int) -> list[Trial]:
         raise BadInput(f"a sweep has at most {MAX_RUNS:,} runs")
     if "seed" in part.vary:
         raise BadInput("choose the seeds with --seeds and --seed, not with --vary")
+    for key in comparable(part.vary).keys() - comparable(part.vary, _PLACES).keys():
+        raise BadInput(f"--vary {key} would give the same run: where it is run is no part of it")
     axes = {key: values for key in ("loss", "delay") if (values := getattr(part, f"eval_{key}"))}
     links, trials = _combinations(axes) if axes else [], []
     for varied in _combinations(part.vary):

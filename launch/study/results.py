@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...agents.paths import inside
 from ...broker.mistakes import BadInput
+from ..changes import PLACEMENT, comparable, differences
 from ..files import read_json, read_toml
 from ..folder import RunFolder
 from ..metrics import FACTS, Columns, columns_for
-from .grid import Trial, label
+from .grid import label
+from .manifest import MANIFEST, Manifest
 from .scoring import Links, scored
 
-MANIFEST = "sweep.json"
 CONFIDENCE = 0.95
 
 
@@ -53,23 +55,19 @@ class Result:
     seed: int | None = None
     reach: float | None = None
     links: Links = field(default_factory=list)
+    summary: dict[str, Any] = field(init=False)
+    config: dict[str, Any] = field(init=False, default_factory=dict)
+    curve: np.ndarray = field(init=False, default_factory=lambda: np.zeros((2, 0)))
+    """[steps, score] by evaluation. Each is the mean over the agents that log both."""
+    over_links: list[dict[str, Any]] = field(init=False, default_factory=list)
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        nothing = {"status": "not started", "agents": {}, "events": [], "messages": {}}
-        if not self.folder.summary.exists():
-            return nothing | {"seed": self.seed}
+    def __post_init__(self) -> None:
+        self.summary = {"status": "not started", "seed": self.seed}
+        self.summary |= {"agents": {}, "events": [], "messages": {}}
         try:
-            RunFolder.open(self.folder.path)
-            summary = nothing | read_json(self.folder.summary)
-        except BadInput as error:
-            return nothing | {"status": "damaged", "seed": self.seed, "error": str(error)}
-        is_abandoned = summary["status"] == "running" and not self.folder.is_live()
-        return summary | {"status": "killed"} if is_abandoned else summary
-
-    @cached_property
-    def config(self) -> dict[str, Any]:
-        return read_toml(self.folder.config) if self.folder.config.exists() else {}
+            self._read(self.folder)
+        except BadInput as error:  # The other runs are still worth their report.
+            self.summary |= {"status": "damaged", "error": str(error)}
 
     @cached_property
     def by_agent(self) -> dict[str, Any]:
@@ -90,27 +88,21 @@ class Result:
             means["steps_to_reach"] = float(reached[0]) if len(reached) else None
         return means
 
-    @cached_property
-    def curve(self) -> np.ndarray:
-        """[steps, score] by evaluation. Each is the mean over the agents that log both."""
-        points = defaultdict(list)
-        with suppress(FileNotFoundError), self.folder.metrics.open("rb") as lines:
-            for line in lines:
-                if b'"score"' in line and line.endswith(b"\n"):  # A live run's last may be cut.
-                    row = _read_row(line, self.folder.metrics)
-                    if all(type(row.get(key)) in (int, float) for key in ("steps", "score")):
-                        points[row["agent"]].append((row["steps"], row["score"]))
-        if not points:
-            return np.zeros((2, 0))
-        steps, scores = on_one_grid([np.array(own, float).T for own in points.values()])
-        return np.stack([steps, scores.mean(axis=0)])
-
-    @cached_property
-    def over_links(self) -> list[dict[str, Any]]:
-        return [row for row in scored(self.folder) if row["links"] in self.links]
-
     def count(self, kind: str) -> int:
         return sum(event["kind"] == kind for event in self.summary["events"])
+
+    def _read(self, folder: RunFolder) -> None:
+        for path in (folder.format, folder.config, folder.summary, folder.metrics):
+            inside(folder.path, path)
+        if folder.config.exists():
+            self.config = read_toml(folder.config)
+        if folder.summary.exists():
+            RunFolder.open(folder.path)
+            self.summary |= read_summary(folder)
+            if self.summary["status"] == "running" and not folder.is_live():
+                self.summary["status"] = "killed"
+            self.curve = _read_curve(folder.metrics)
+            self.over_links = [row for row in scored(folder) if row["links"] in self.links]
 
 
 @dataclass
@@ -129,6 +121,15 @@ class Cell:
         """Those that enter the means. A lone run does, even if it has not finished."""
         lone = len(self.results) == 1 and self.results[0].seed is None
         return [r for r in self.results if lone or r.summary["status"] == "finished"]
+
+    def disagreements(self) -> list[str]:
+        """The settings in which its finished runs differ. A key that only some have is left out."""
+        configs = [comparable(r.config, (*PLACEMENT, "seed")) for r in self.counted]
+        return [
+            key
+            for key, value in (configs[0].items() if configs else ())
+            if any(differences({key: value}, {key: c.get(key, value)}) for c in configs[1:])
+        ]
 
     def estimate(self, key: str) -> Estimate | None:
         values = [x for result in self.counted if (x := result.numbers.get(key)) is not None]
@@ -169,27 +170,40 @@ def on_one_grid(curves: list[np.ndarray], most: int = 400) -> tuple[np.ndarray, 
     return steps, np.stack([np.interp(steps, *curve) for curve in curves])
 
 
-def read_trials(folder: Path) -> list[Trial]:
-    match read_json(folder / MANIFEST):
-        case {"format": 1, "trials": list(rows)}:
-            with suppress(TypeError):
-                return [Trial(**row) for row in rows]
-    raise BadInput(f"{folder / MANIFEST} is damaged, or from a newer agentctl")
-
-
 def collect(folder: Path) -> list[Part]:
     if not (folder / MANIFEST).exists():
         if not (folder / "format").exists():
             raise BadInput(f"{folder} is not the folder of a run or of a sweep")
         return [Part("", [Cell({}, [Result(RunFolder.open(folder), ".")])])]
     parts: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
-    for trial in read_trials(folder):
+    for trial in Manifest.read(folder).trials:
         cell = parts[trial.part].setdefault(label(trial.varied), Cell(trial.varied))
         run = RunFolder(folder / trial.folder)
         cell.results.append(
             Result(run, trial.folder, trial.options["seed"], trial.reach, trial.links)
         )
     return [Part(name, list(cells.values())) for name, cells in parts.items()]
+
+
+def read_summary(folder: RunFolder) -> dict[str, Any]:
+    match read_json(folder.summary):
+        case {"status": str()} as summary:
+            return summary
+    raise BadInput(f"{folder.summary} is damaged: it holds no status")
+
+
+def _read_curve(path: Path) -> np.ndarray:
+    points = defaultdict(list)
+    with suppress(FileNotFoundError), path.open("rb") as lines:
+        for line in lines:
+            if b'"score"' in line and line.endswith(b"\n"):  # A live run's last may be cut.
+                row = _read_row(line, path)
+                if all(type(row.get(key)) in (int, float) for key in ("steps", "score")):
+                    points[row["agent"]].append((row["steps"], row["score"]))
+    if not points:
+        return np.zeros((2, 0))
+    steps, scores = on_one_grid([np.array(own, float).T for own in points.values()])
+    return np.stack([steps, scores.mean(axis=0)])
 
 
 def _read_row(line: bytes, path: Path) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from ...agents.paths import inside
+from ...broker.mistakes import BadInput
 from ..files import read_json, write_json
 from ..folder import RunFolder
 
@@ -12,7 +14,11 @@ type Links = list[dict[str, float]]
 
 
 def scored(folder: RunFolder) -> list[dict[str, Any]]:
-    return read_json(folder.evaluations) if folder.evaluations.exists() else []
+    """A damaged file holds none, so the sweep scores its run again."""
+    with suppress(BadInput):
+        if isinstance(rows := read_json(inside(folder.path, folder.evaluations)), list):
+            return rows
+    return []
 
 
 def missing(folder: RunFolder, wanted: Links) -> Links:

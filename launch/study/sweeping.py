@@ -6,41 +6,45 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ...broker.mistakes import BadInput, suggest
-from .. import background, foreground, submit
-from ..files import read_json, try_lock, write_json
+from .. import background, foreground, submit, unused
+from ..changes import as_list
+from ..files import try_lock
 from ..folder import RunFolder
 from ..live import RunFailed
 from ..options import build_topology
 from ..plan import Plan
-from ..text import clock, one_line
+from ..text import clock, one_line, printable
 from . import scoring
 from .grid import Trial, label
-from .results import MANIFEST, read_trials
+from .manifest import MANIFEST, Manifest, Record
+from .recipe import Inputs, Recipe
+from .results import read_summary
 
 
 @dataclass
 class Job:
     trial: Trial
     folder: RunFolder
-    cores: int
-    """How many it can keep busy."""
+    recipe: Recipe
     process: subprocess.Popen[bytes] | None = None
     has_trained: bool = False
     has_scored: bool = False
+    slots: range = range(0)
+    """Its learners' places among those of all the runs in progress."""
+    error: str | None = None
+    """Why it could not start, which its summary may not say."""
 
     @property
     def name(self) -> str:
@@ -48,40 +52,56 @@ class Job:
         return f"{trial.part} {label(trial.varied)} seed {trial.options['seed']}".strip()
 
     @property
+    def cores(self) -> int:
+        return 1 if self.has_scored else self.recipe.cores
+
+    @property
     def is_finished(self) -> bool:
-        summary = self.folder.summary
-        return summary.exists() and read_json(summary)["status"] == "finished"
+        with suppress(BadInput):
+            return read_summary(self.folder)["status"] == "finished"
+        return False
 
     @property
     def is_done(self) -> bool:
         return self.is_finished and not scoring.missing(self.folder, self.trial.links)
 
-    def call(self) -> tuple[str, dict[str, Any]]:
-        """How to start it. A folder that a kill left without a checkpoint holds no work."""
+    def prepare(self) -> bool:
+        """Makes its folder ready to resume, or sets `error`. True if the folder is new."""
         while self.folder.is_live():  # The run of a killed sweep is still saving itself.
             time.sleep(0.1)
-        options = self.trial.options
-        if any(self.folder.checkpoints.glob("*.zip")):
-            place = {"on": options.get("on", "local"), "device": options.get("device")}
-            return "resume", {"run": self.folder.path, **place}
-        shutil.rmtree(self.folder.path, ignore_errors=True)
-        return "new", options | {"out": self.folder.path}
+        if not any(self.folder.checkpoints.glob("*.zip")):  # A kill left it with no work.
+            shutil.rmtree(self.folder.path, ignore_errors=True)
+            self.recipe.create(self.folder.path, self.trial.options["seed"])
+            return True
+        try:
+            self.recipe.move(self.folder)
+        except BadInput as error:
+            self.error = f"{error}\nTo run it from its start, delete {self.folder}"
+        return False
 
     def advance(self) -> bool:
         """Starts its next stage, training or scoring, if it has one."""
         if not (self.is_finished or self.has_trained):
             self.has_trained = True
-            try:
-                self.process = background.start(*self.call(), tethered=True)[0]
-            except RunFailed:
-                return False  # Its summary says why.
+            self._train()
         elif self.is_finished and not (self.is_done or self.has_scored):
             order = [str(self.folder.path), json.dumps(self.trial.links)]
             self.process = subprocess.Popen([sys.executable, "-P", "-m", scoring.__name__, *order])
-            self.has_scored, self.cores = True, 1
-        else:
-            return False
-        return True
+            self.has_scored = True
+        return self.process is not None
+
+    def _train(self) -> None:
+        is_new = self.prepare()
+        if self.error:
+            return
+        order = {"run": self.folder.path, "reread": False, "first_slot": self.slots.start}
+        try:
+            self.process = background.start("resume", order, tethered=True)[0]
+        except (BadInput, RunFailed) as error:
+            if is_new and isinstance(error, BadInput):  # Every seed would be refused alike.
+                shutil.rmtree(self.folder.path)
+                raise
+            self.error = str(error)
 
 
 def sweep(
@@ -92,18 +112,26 @@ def sweep(
     for unknown in set(parts) - set(names):
         raise BadInput(f"there is no part {unknown}. {suggest(unknown, filter(None, names))}")
     chosen = [trial for trial in study if not parts or trial.part in parts]
-    cells = {_cell(trial): trial for trial in chosen}
-    cores = {cell: _check(trial) for cell, trial in cells.items()}
+    earlier = _read_earlier(study, out)
+    kept = {(trial.part, trial.folder) for trial in earlier.trials + chosen}
+    trials, bundles = [trial for trial in study if (trial.part, trial.folder) in kept], {}
+    cells = {trial.cell: trial for trial in _distinct(trials)}
+    recipes = {cell: Recipe.read(trial, bundles) for cell, trial in cells.items()}
+    _check_unchanged(earlier, recipes, out)
+    begun = {trial.cell for trial in earlier.trials}
+    _check_used([recipe for cell, recipe in recipes.items() if cell not in begun], study)
     with _claim(out):
-        _record(study, chosen, out)
-        jobs = [Job(t, RunFolder(out / t.folder), cores[_cell(t)]) for t in _distinct(chosen)]
+        if _read_earlier(study, out) != earlier:
+            raise BadInput(f"another sweep has just run in {out}: try again")
+        _record(trials, recipes, out)
+        jobs = [Job(t, RunFolder(out / t.folder), recipes[t.cell]) for t in _distinct(chosen)]
         due = [job for job in jobs if not job.is_done]
         if len(due) < len(jobs):
             console.out(f"{len(jobs) - len(due)} of {len(jobs)} runs are done already")
-        if due and due[0].trial.options.get("on") == "slurm":
-            _queue(due, out, console)
-        elif due:
-            _run_here(due, at_once, console)
+        if here := [job for job in due if job.recipe.topology.run.on != "slurm"]:
+            _run_here(here, at_once, console)
+        if queued := [job for job in due if job.recipe.topology.run.on == "slurm"]:
+            _queue(queued, out, at_once, console)
     return all(job.is_done for job in jobs)
 
 
@@ -120,16 +148,50 @@ def _claim(out: Path) -> Iterator[None]:
         yield
 
 
-def _record(study: list[Trial], chosen: list[Trial], out: Path) -> None:
-    earlier = read_trials(out) if (out / MANIFEST).exists() else []
-    if {trial.folder for trial in earlier} - {trial.folder for trial in study}:
+def _read_earlier(study: list[Trial], out: Path) -> Manifest:
+    earlier = Manifest.read(out) if (out / MANIFEST).exists() else Manifest()
+    if {trial.folder for trial in earlier.trials} - {trial.folder for trial in study}:
         raise BadInput(
             f"{out} holds a sweep with other settings. You can add seeds and values to it; "
             "for anything else, choose another --out"
         )
-    kept = {(trial.part, trial.folder) for trial in earlier + chosen}
-    rows = [trial._asdict() for trial in study if (trial.part, trial.folder) in kept]
-    write_json(out / MANIFEST, {"format": 1, "trials": rows})
+    return earlier
+
+
+def _check_unchanged(earlier: Manifest, recipes: dict[str, Recipe], out: Path) -> None:
+    """Only a combination that has a run is bound to what it was run with."""
+    runs = [trial for trial in earlier.trials if (out / trial.folder).exists()]
+    changes = []
+    for cell in dict.fromkeys(trial.cell for trial in runs if trial.cell in earlier.inputs):
+        record = earlier.inputs[cell]
+        bundles = {name: earlier.bundles.get(name, {}) for name in record.bundles}
+        changes += Inputs(record.settings, bundles).changes_to(recipes[cell].inputs)
+    for trial in runs:
+        if trial.cell not in earlier.inputs:
+            with suppress(BadInput):  # A damaged run shows nothing, and fails by itself.
+                changes += recipes[trial.cell].changes_since(RunFolder(out / trial.folder))
+    if changes:
+        raise BadInput(
+            f"{out} holds runs of another experiment:{as_list(changes)}\n"
+            "Undo the change, or choose another --out"
+        )
+
+
+def _check_used(recipes: list[Recipe], study: list[Trial]) -> None:
+    """A setting may be meant for only some of the combinations."""
+    ignored = {key: reason for recipe in recipes for key, reason in recipe.ignored.items()}
+    for trial in {trial.cell: trial for trial in study}.values():
+        if ignored:
+            idle = unused.without_effect(build_topology(**trial.options)[0].tables())
+            ignored = {key: reason for key, reason in ignored.items() if key in idle}
+    unused.refuse(ignored)
+
+
+def _record(trials: list[Trial], recipes: dict[str, Recipe], out: Path) -> None:
+    inputs = {cell: recipe.inputs for cell, recipe in recipes.items()}
+    records = {c: Record(settings=x.settings, bundles=list(x.bundles)) for c, x in inputs.items()}
+    bundles = {name: files for x in inputs.values() for name, files in x.bundles.items()}
+    Manifest(trials=trials, inputs=records, bundles=bundles).write(out)
 
 
 def _distinct(trials: list[Trial]) -> list[Trial]:
@@ -140,23 +202,6 @@ def _distinct(trials: list[Trial]) -> list[Trial]:
         links = links + [more for more in trial.links if more not in links]
         by_folder[trial.folder] = trial._replace(links=links)
     return sorted(by_folder.values(), key=lambda trial: trial.options["seed"])
-
-
-def _cell(trial: Trial) -> Path:
-    return Path(trial.folder).parent
-
-
-def _check(trial: Trial) -> int:
-    """Returns how many cores such a run can keep busy."""
-    with tempfile.TemporaryDirectory() as out:
-        plan = Plan.new(out=out, **trial.options)
-        plan.check()
-    if trial.links and "model" not in plan.topology.shared:
-        raise BadInput("--eval-loss and --eval-delay are for a team, which talks as it plays")
-    if plan.topology.machines.remote:
-        raise BadInput("a sweep cannot wait for machines to join each run: use --on slurm")
-    busy = sum(spec.threads for spec in plan.cut.specs.values() if spec.device)
-    return 1 if plan.topology.run.on == "inline" else max(busy, 1)
 
 
 def _run_here(jobs: list[Job], at_once: int | None, console: Console) -> None:
@@ -176,11 +221,13 @@ def _run_here(jobs: list[Job], at_once: int | None, console: Console) -> None:
         try:
             while waiting or running:
                 if waiting and has_room():
+                    waiting[0].slots = _free_slots(waiting[0].recipe.learners, running)
                     running.append(waiting.popleft())
                 for job in [j for j in running if not j.process or j.process.poll() is not None]:
                     _release(job)
                     if not job.advance():
                         running.remove(job)
+                        _show_error(job, console)
                         done += 1
                         left = clock((time.monotonic() - began) / done * (len(jobs) - done))
                         outcome = "done" if job.is_done else "FAILED"
@@ -203,16 +250,37 @@ def _release(job: Job) -> None:
     job.process = None
 
 
-def _queue(jobs: list[Job], out: Path, console: Console) -> None:
-    options = build_topology(**jobs[0].trial.options)[0].slurm
+def _free_slots(count: int, running: list[Job]) -> range:
+    """The first `count` in a row that no run in progress has."""
+    start = 0
+    for taken in sorted((job.slots for job in running), key=lambda slots: slots.start):
+        if taken.start - start >= count:
+            break
+        start = max(start, taken.stop)
+    return range(start, start + count)
+
+
+def _show_error(job: Job, console: Console) -> None:
+    if job.error:
+        console.out(printable(f"{job.name} cannot start: {job.error}"), highlight=False)
+
+
+def _queue(jobs: list[Job], out: Path, at_once: int | None, console: Console) -> None:
     for job in jobs:
-        plan = submit.make_plan(*job.call())
-        plan.topology = plan.topology.model_copy(update={"slurm": options})  # Not the stored ones.
-        plan.check()
-    links = {str(job.folder.path): job.trial.links for job in jobs}
-    paths = [job.folder.path for job in jobs]
-    array = submit.submit(partial(_run_in_job, links), paths, out.absolute() / "slurm", options)
-    console.out(f"Slurm job {array} holds {len(jobs)} runs. Ctrl-C cancels it")
+        job.prepare()
+        _show_error(job, console)
+    if not (jobs := [job for job in jobs if not job.error]):
+        return
+    tasks = [
+        submit.Task(
+            partial(_run_in_job, job.folder.path, job.trial.links), job.recipe.topology.slurm
+        )
+        for job in jobs
+    ]
+    arrays = submit.submit(tasks, out.absolute() / "slurm", at_once)
+    console.out(
+        f"{len(jobs)} runs are queued as Slurm job {', '.join(arrays)}. Ctrl-C cancels them"
+    )
     shown = [0]
 
     def show(_: str) -> None:
@@ -220,12 +288,12 @@ def _queue(jobs: list[Job], out: Path, console: Console) -> None:
             shown.append(done)
             console.out(f"[{done}/{len(jobs)}] done")
 
-    if not submit.follow(array, show):
+    if not submit.follow(arrays, show):
         raise KeyboardInterrupt
 
 
-def _run_in_job(links: dict[str, list[dict[str, float]]], path: str) -> None:
+def _run_in_job(path: Path, links: scoring.Links) -> None:
     summary, code = foreground.attend(Plan.resume(path, reread=False))
     if summary["status"] == "finished":
-        scoring.score(RunFolder(path), links[path])
+        scoring.score(RunFolder(path), links)
     sys.exit(code)

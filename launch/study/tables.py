@@ -28,9 +28,11 @@ def scores(part: Part) -> Table:
 
 
 def incidents(part: Part) -> list[str]:
-    """Every run that did not simply finish."""
+    """Every run that did not simply finish, and any mean over runs that are not alike."""
     lines = []
     for cell in part.cells:
+        if keys := cell.disagreements():
+            lines.append(f"{cell.label}: its seeds were run with different {', '.join(keys)}")
         for result in cell.results:
             summary = result.summary
             news = [e["text"] for e in summary["events"] if e["kind"] in _NEWSWORTHY]

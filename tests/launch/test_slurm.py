@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -29,8 +30,14 @@ needs_slurm = pytest.mark.skipif(
 
 
 @pytest.fixture
-def cluster():
-    """A function that runs a command on the cluster's login node."""
+def cluster(request, monkeypatch):
+    """A function that runs a command on the login node, in the background if `code` is None.
+
+    The fixture's parameter is a line for slurm.conf.
+    """
+    monkeypatch.setenv("MORE_CONF", more := getattr(request, "param", ""))
+    if "IPv6" in more and not socket.has_dualstack_ipv6():
+        pytest.skip("needs IPv6")
     script = ROOT / "tests/support/with-slurm"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([script, "sh", "-c", "echo $SLURM_CONF; cat"], **pipes) as sandbox:
@@ -40,6 +47,8 @@ def cluster():
         def run(*command, code=0):
             enter = ["nsenter", f"--target={inside.pid}", "--net", "--pid", "--mount", "--wd"]
             words = [*enter, *map(str, command)]
+            if code is None:
+                return subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment)
             done = subprocess.run(words, capture_output=True, text=True, env=environment)
             assert done.returncode == code, done.stdout + done.stderr
             return done.stdout
@@ -55,6 +64,10 @@ def wait_for_the_queue(cluster):
     wait_until(lambda: not cluster("squeue", "--noheader"))
 
 
+def described(cluster, job):
+    return cluster("scontrol", "show", "job", job).split()
+
+
 def started(times=1):
     log = Path("run/logs/launcher.log")
     wait_until(lambda: log.exists() and log.read_text().count("has joined") >= 2 * times)
@@ -62,6 +75,12 @@ def started(times=1):
 
 
 @needs_slurm
+@pytest.mark.parametrize(
+    "cluster",
+    ["", "CommunicationParameters=EnableIPv6,DisableIPv4"],
+    indirect=True,
+    ids=["IPv4", "IPv6"],
+)
 def test_a_submitted_run_uses_both_nodes_and_ends_as_a_local_one(cluster):
     topology = fleet(dice={"class": "Dice", "count": 4})
     arguments = ["up", topology, "--episodes", 20, "--json"]
@@ -100,15 +119,49 @@ def test_a_requeued_job_goes_on_and_scancel_saves_and_leaves_nothing(cluster, wa
 
 
 @needs_slurm
-def test_a_sweep_runs_as_a_job_array_with_its_latest_options(cluster):
-    arguments = ["sweep", fleet(climber="Climber"), "--seeds", 3, "--steps", 5, "--json"]
-    command = [*COMMAND, *arguments, "--on", "slurm", "--out", "queued"]
+@pytest.mark.parametrize("cluster", ["MaxArraySize=2"], indirect=True)
+def test_a_sweep_runs_as_arrays_that_fit_the_cluster_with_its_latest_options(cluster):
+    arguments = ["sweep", fleet(climber="Climber"), "--seeds", 4, "--steps", 5, "--json"]
+    command = [*COMMAND, *arguments, "--on", "slurm", "--jobs", 2, "--out", "queued"]
     cluster(*command, "--set", "slurm.partition=none", code=2)
     queued = json.loads(cluster(*command))
     assert (
         queued["settings"] == json.loads(agentctl(*arguments, "--out", "here").stdout)["settings"]
     )
-    assert len(list(Path("queued/slurm").glob("1_[012]_0_log.out"))) == 3
+    assert len(list(Path("queued/slurm").glob("*_[01]_0_log.out"))) == 4
+    scripts = [path.read_text() for path in Path("queued/slurm").glob("[0-9]*_submission.sh")]
+    assert sorted("--dependency=afterany:" in script for script in scripts) == [False, True]
+
+
+@needs_slurm
+def test_the_time_limit_of_an_arrays_last_task_requeues_only_that_task(cluster):
+    topology = fleet({"on": "slurm"}, a="Tally")
+    with cluster(*COMMAND, "sweep", topology, "--seeds", 2, "--out", "study", code=None) as sweep:
+        try:
+            wait_until(lambda: len(list(Path("study").glob("*/*/summary.json"))) == 2, seconds=40)
+            assert "JobId=1" in described(cluster, "1_1")
+            cluster("scancel", "--batch", "--signal=USR2", "1_1")
+            wait_until(lambda: "Restarts=1" in described(cluster, "1_1"))
+            assert {"Restarts=0", "JobState=RUNNING"} <= set(described(cluster, "1_0"))
+        finally:
+            cluster("scancel", "--me")
+    assert sweep.returncode == 1
+
+
+@needs_slurm
+def test_a_file_can_ask_for_slurm_and_replace_or_remove_our_options(cluster):
+    options = ["requeue=false", "gpus=1", "cpus_per_gpu=2", "wckey=false", "time=false"]
+    sets = [word for option in [*options, "hold=true"] for word in ("--set", f"slurm.{option}")]
+    up = ["up", fleet({"on": "slurm"}, a="Climber"), "--steps", 2, "--out", "run", *sets]
+    assert json.loads(cluster(*COMMAND, *up, "--detach", "--json"))["job"] == "1"
+    assert {"Requeue=0", "CpusPerTres=gres:gpu:2", "TimeLimit=UNLIMITED"} <= set(
+        described(cluster, 1)
+    )
+    assert "wckey" not in Path("run/slurm/1_submission.sh").read_text()
+    cluster("scontrol", "release", 1)
+    wait_for_the_queue(cluster)
+    assert summary()["status"] == "finished"
+    assert "Slurm job 2 will run" in cluster(*COMMAND, "resume", "run", "--detach")
 
 
 @pytest.mark.parametrize(

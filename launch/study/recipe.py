@@ -1,0 +1,127 @@
+"""What the seeds of one combination share. It is read once, so that an edit cannot part them."""
+
+import hashlib
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...broker.mistakes import BadInput
+from .. import sources, unused
+from ..changes import PLACEMENT, Flat, comparable, differences, flatten
+from ..checkpoints import Cut
+from ..files import read_toml
+from ..folder import RunFolder
+from ..options import build_topology, preset_of, read_file
+from ..plan import Plan
+from ..systems import system_of
+from ..topology import Topology
+from .grid import Trial
+
+type Files = dict[str, bytes]
+type Digests = dict[str, dict[str, str]]
+"""For each bundle, the digest of each of its files."""
+
+
+class Inputs(NamedTuple):
+    """All that the user gave besides options. It holds nothing that a release could change."""
+
+    settings: Flat
+    """The topology file's own."""
+    bundles: Digests
+
+    def changes_to(self, now: Inputs) -> list[str]:
+        old, new = ({*(f for b in x.bundles.values() for f in b.items())} for x in (self, now))
+        lines = differences(self.settings, now.settings)
+        had, has = ({name for name, _ in files} for files in (old, new))
+        for name in sorted({name for name, _ in old ^ new}):
+            news = "is new" if name not in had else "has changed" if name in has else "is gone"
+            lines.append(f"{name} {news}")
+        return lines
+
+
+@dataclass
+class Recipe:
+    topology: Topology
+    cut: Cut
+    bundles: dict[str, Files]
+    inputs: Inputs
+    ignored: unused.Reasons
+    has_preset: bool
+
+    @classmethod
+    def read(cls, trial: Trial, known: dict[str, Files]) -> Recipe:
+        """Checks it too. Recipes share the bundles in `known`, which may be large."""
+        options, source = trial.options, trial.options["source"]
+        file, (topology, home) = read_file(source), build_topology(**options)
+        ignored = unused.ignored(topology.tables(), preset_of(source, options.get("preset")))
+        with tempfile.TemporaryDirectory() as out:
+            plan = Plan.create(topology, home, source, out)
+            bundles = {n: known.setdefault(n, f) for n, f in _bundles(plan.folder).items()}
+            plan.check()
+        if trial.links and "model" not in topology.shared:
+            raise BadInput("--eval-loss and --eval-delay are for a team, which talks as it plays")
+        if topology.machines.remote:
+            raise BadInput("a sweep cannot wait for machines to join each run: use --on slurm")
+        overridden = flatten(options["set"])
+        own = {key: value for key, value in _settings(file).items() if key not in overridden}
+        has_preset = not file or (bool(system_of(file)) and file.get("preset") != "none")
+        inputs = Inputs(own, _digests(bundles))
+        return cls(plan.topology, plan.cut, bundles, inputs, ignored, has_preset)
+
+    @property
+    def learners(self) -> int:
+        return sum(bool(spec.device) for spec in self.cut.specs.values())
+
+    @property
+    def cores(self) -> int:
+        """How many a run can keep busy."""
+        busy = sum(spec.threads for spec in self.cut.specs.values() if spec.device)
+        return 1 if self.topology.run.on == "inline" else max(busy, 1)
+
+    def create(self, out: Path, seed: int) -> None:
+        folder = RunFolder.create(out, self.topology.system)
+        for files in self.bundles.values():
+            sources.store(files, folder.code)
+        Plan(folder, self.topology.model_copy(update={"seed": seed}), self.cut, None).save()
+
+    def move(self, folder: RunFolder) -> None:
+        """Gives a run that was begun earlier today's place and devices."""
+        plan = Plan.resume(folder.path, reread=False)
+        tables, today = plan.topology.tables(), self.topology.tables()
+        tables |= {"machines": today["machines"], "slurm": today["slurm"]}
+        tables["run"]["on"] = today["run"]["on"]
+        for role in tables["agents"].keys() & today["agents"].keys():
+            tables["agents"][role]["device"] = today["agents"][role].get("device")
+        plan.topology = Topology.from_tables(tables)
+        plan.write_config()
+
+    def changes_since(self, run: RunFolder) -> list[str]:
+        """For a sweep of format 1, which recorded no inputs.
+
+        A run's config.toml does not tell the user's values from a preset's. So where there is a
+        preset, only the keys that the file has today are compared.
+        """
+        old, new = _settings(read_toml(run.config)), _settings(self.topology.tables())
+        keys = set(self.inputs.settings) if self.has_preset else {*self.inputs.settings, *old}
+        old, new = ({k: v for k, v in x.items() if k in keys} for x in (old, new))
+        return Inputs(old, _digests(_bundles(run))).changes_to(self.inputs._replace(settings=new))
+
+
+def _settings(tables: dict[str, Any]) -> Flat:
+    """With no folders in them, as a project may move, and its files are compared apart."""
+    flat = comparable(tables, without=(*PLACEMENT, "seed", "code"))
+    classes = [key for key in flat if key.split(".")[::2] == ["agents", "class"]]
+    return flat | {key: str(flat[key]).rpartition("/")[2] for key in classes}
+
+
+def _bundles(run: RunFolder) -> dict[str, Files]:
+    names = (path.name for path in run.code.glob("[!.]*/"))
+    return {name: sources.stored_files(run.code, name) for name in sorted(names)}
+
+
+def _digests(bundles: dict[str, Files]) -> Digests:
+    return {
+        bundle: {name: hashlib.sha256(data).hexdigest()[:16] for name, data in files.items()}
+        for bundle, files in bundles.items()
+    }

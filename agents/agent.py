@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..broker import Message
-from . import policy, state
+from ..broker.records import attributes_of, set_attributes
+from . import policy
 from .budget import Budget
 from .desk import Desk
 from .settings import Section
@@ -118,11 +119,11 @@ class Agent:
     def log(self, **metrics: Any) -> None:
         """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
         row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
-        self._desk.reports.append(("metrics", row))
+        self._desk.report("metrics", row)
 
     def save_policy(self, net: Any) -> None:
         """Writes the weights of a torch module into the run folder."""
-        self._desk.reports.append(("policy", *policy.export(self, net)))
+        self._desk.report("policy", *policy.export(self, net))
 
     def finish(self) -> None:
         """Cancels this agent's timers. It still answers messages."""
@@ -142,25 +143,15 @@ class Agent:
 
     def state_dict(self) -> Any:
         """All of this agent's own attributes. Override it with `load_state_dict` to choose."""
-        own = {
-            key: value
-            for key, value in vars(self).items()
-            if key != "_fixtures"
-            and (key not in self._fixtures or value is not self._fixtures[key])
-        }
-        return state.capture(own)
+        return own_attributes(self)
 
     def load_state_dict(self, saved: Any, /) -> None:
-        for key, value in saved.items():
-            try:
-                vars(self)[key] = state.restore(vars(self).get(key), value)
-            except (TypeError, ValueError, RuntimeError) as error:
-                raise ValueError(f"cannot restore the attribute {key!r}: {error}") from None
+        set_attributes(self, self._desk.adopt(saved))
 
     def fixtures(self, **attributes: Any) -> None:
         """Sets attributes that `setup` makes anew each time, so they are no part of the state."""
         self._fixtures = getattr(self, "_fixtures", {}) | attributes
-        vars(self).update(attributes)
+        set_attributes(self, attributes)
 
     # Saved policies
 
@@ -173,6 +164,16 @@ class Agent:
     def policy_name(self) -> str:
         """The name to give `load_policy`. Agents that share one are loaded together."""
         return self.name
+
+
+def own_attributes(agent: Agent) -> dict[str, Any]:
+    """All but its fixtures."""
+    fixtures = agent._fixtures
+    return {
+        key: value
+        for key, value in attributes_of(agent).items()
+        if key != "_fixtures" and (key not in fixtures or value is not fixtures[key])
+    }
 
 
 def _plain(value: Any) -> Any:

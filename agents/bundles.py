@@ -5,7 +5,6 @@ policies of two runs. `sys.modules` has room for one at a time, so they take tur
 """
 
 import builtins
-import importlib
 import linecache
 import sys
 from collections.abc import Sequence
@@ -28,7 +27,6 @@ class Bundle:
         self.names = {path.stem for path in folder.iterdir()} - {"__pycache__"}
         self._imported: set[str] = set()
         self._put_away: dict[str, ModuleType] = {}
-        self._files: dict[str, ModuleType] = {}
 
     def activate(self) -> None:
         if (before := Bundle.active) is self:
@@ -51,10 +49,6 @@ class Bundle:
             self._imported.add(name)
         return spec
 
-    def module(self, name: str) -> ModuleType:
-        self.activate()
-        return self._files.get(name) or importlib.import_module(name)
-
     def modules(self) -> list[ModuleType]:
         """Those that have been imported so far."""
         self.activate()
@@ -67,7 +61,7 @@ class Bundle:
         linecache.cache[original] = (len(text), None, text.splitlines(keepends=True), original)
         # A file named like a module that is already loaded, such as `signal.py`, must not hide it.
         name = f"{stored.stem}_agents" if stored.stem in sys.modules else stored.stem
-        module = sys.modules[name] = self._files[stored.stem] = ModuleType(name)
+        module = sys.modules[name] = ModuleType(name)
         module.__file__, module.__spec__ = original, ModuleSpec(name, None, loader_state=self)
         self._imported.add(name)
         exec(compile(text, original, "exec"), vars(module))

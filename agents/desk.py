@@ -3,7 +3,9 @@
 import heapq
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any
 
 from ..broker import Message, encode
@@ -20,6 +22,7 @@ from ..broker.wire import (
 )
 
 _BATCH = WINDOW // 4  # So much mail is posted at once, even from within a hook.
+_MANY_REPORTS = 1000
 _NO_FIELDS = (None,) * 9
 
 
@@ -30,11 +33,16 @@ class Desk:
         self.outbox_size = 0
         self.when_full: Callable[[], None] = lambda: None
         self.reports: list[Frame] = []
-        self.topics: dict[str, bool] = {}  # False marks a topic that was given up.
+        self.topics: set[str] = set()
+        self.topic_changes: dict[str, bool] = {}  # What the broker has yet to hear.
         self.timers: dict[int, tuple[float, bytes]] = {}
-        self.finished = False
+        self.has_started = self.finished = False
+        self.adopt: Callable[[dict[str, Any]], dict[str, Any]] = dict
+        """Takes the attributes given to the default `load_state_dict`, and returns those to set."""
         self.closed_in: str | None = "setup"  # The hook that is running, if it may not send.
         self.started = time.monotonic()
+        self._thread = get_ident()
+        self._from_setup: set[str] = set()
         self._serial = 0
         self._train: list[bytes] | None = None
         self._way: tuple[str | None, str | None] = (None, None)
@@ -60,7 +68,8 @@ class Desk:
         """One with no other field. It joins the train of the last, if that goes the same way."""
         fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
         message, data = tuple.__new__(Message, fields), encode_content(content)
-        if (train := self._train) and self._way == (to, topic) and len(data) < _BATCH:
+        train = self._train if get_ident() == self._thread else None
+        if train and self._way == (to, topic) and len(data) < _BATCH:
             if len(train) == 1:
                 self.outbox[-1] = with_content(self.outbox[-1], train)
             train.append(data)
@@ -79,10 +88,30 @@ class Desk:
     def subscribe(self, topic: str, wanted: bool) -> None:
         if type(topic) is not str or len(topic) > MAX_FIELD:
             raise ValueError(f"a topic must be text of at most {MAX_FIELD} characters")
-        self.topics[topic] = wanted
+        (self.topics.add if wanted else self.topics.discard)(topic)
+        self.topic_changes[topic] = wanted
 
-    def subscriptions(self) -> list[str]:
-        return [topic for topic, wanted in self.topics.items() if wanted]
+    def report(self, *report: Any) -> None:
+        self.reports.append(report)
+        is_in_hook = self.closed_in != "setup" and get_ident() == self._thread
+        if len(self.reports) >= _MANY_REPORTS and is_in_hook:
+            self.when_full()
+
+    def take_reports(self) -> list[Frame]:
+        reports = self.reports.copy()
+        del self.reports[: len(reports)]  # Another thread may have added one since.
+        return reports
+
+    def end_setup(self) -> None:
+        self.closed_in, self._from_setup = None, self.topics.copy()
+
+    @contextmanager
+    def restoring(self, adopt: Callable[[dict[str, Any]], dict[str, Any]]) -> Generator[None]:
+        self.adopt = adopt
+        try:
+            yield
+        finally:
+            self.adopt = dict
 
     def set_timer(self, seconds: float, content: Any) -> int:
         self._check_open()
@@ -105,10 +134,12 @@ class Desk:
         return due
 
     def state_dict(self) -> dict[str, Any]:
-        now = time.monotonic()
+        now, timers = time.monotonic(), self.timers.copy()
         return {
-            "timers": [[timer, due - now, data] for timer, (due, data) in self.timers.items()],
-            "topics": self.topics,
+            "timers": [[timer, due - now, data] for timer, (due, data) in timers.items()],
+            "topics": sorted(self.topics),
+            "given_up": sorted(self._from_setup - self.topics),
+            "has_started": self.has_started,
             "finished": self.finished,
             "serial": self._serial,
         }
@@ -116,8 +147,9 @@ class Desk:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for timer in state["timers"]:
             self._schedule(*timer)
-        self.topics |= state["topics"]
-        self.finished, self._serial = state["finished"], state["serial"]
+        self.topics = self.topics.union(state["topics"]).difference(state["given_up"])
+        self.has_started, self.finished = state["has_started"], state["finished"]
+        self._serial = state["serial"]
         self.reports.clear()  # What `setup` logged is already in the metrics.
 
     def _add(self, envelope: Message) -> None:
@@ -137,6 +169,11 @@ class Desk:
         if self.closed_in:
             advice = ": do that in on_start" if self.closed_in == "setup" else ""
             raise RuntimeError(f"{self.closed_in} cannot send a message or set a timer{advice}")
+        if get_ident() != self._thread:
+            raise RuntimeError(
+                "only a hook's own thread can send a message or set a timer: leave the result "
+                "where a hook will find it, and look for it with self.after"
+            )
 
 
 def _name_order(name: str) -> list[int | str]:

@@ -10,19 +10,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from . import device as devices
-
 
 class Generators:
     """Seeds all of them from the run's seed and the agent's name.
 
-    Torch is set up and seeded when it is first imported, however late that is.
+    Torch is seeded when it is first imported, however late that is, after a call of `on_torch`.
     """
 
-    def __init__(self, seed: int, name: str, device: str, threads: int = 1) -> None:
+    def __init__(
+        self, seed: int, name: str, device: str, on_torch: Callable[[], None] = lambda: None
+    ) -> None:
         own, shared = np.random.SeedSequence([seed, *name.encode()]).spawn(2)
         self.rng = np.random.default_rng(own)
-        self._device, self._threads = device, threads
+        self._device, self._on_torch = device, on_torch
         self._seeds = list(map(int, shared.generate_state(3)))
         self._globals: dict[str, Any] = {}
         self.install()
@@ -52,7 +52,7 @@ class Generators:
         self.install()
 
     def _install_torch(self, torch: Any) -> None:
-        devices.prepare(self._device, self._threads)
+        self._on_torch()
         if "torch" in self._globals:
             _set_torch_state(torch, self._globals, self._device)
         else:

@@ -7,14 +7,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..broker.mistakes import BadInput, suggest
 from .bundles import Bundle
 
 _OURS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("agents", "envs", "nets"))
-_NOT_THEIRS = (*_OURS, "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_LAUNCH = f"{Path(__file__).parents[1] / 'launch'}/"
+_NOT_THEIRS = (*_OURS, _LAUNCH, "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _PETTINGZOO = (1, 28)
 
 
@@ -71,6 +72,15 @@ def trying(what: str) -> Iterator[None]:
         is_ours = type(error) is ValueError and frames[-1].filename.startswith(_OURS)
         cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
         raise BadInput(f"cannot {what}: {cause}{place}{_if_pettingzoo_is_old(error)}") from error
+
+
+def place_in(frame: FrameType) -> str:
+    """The line of a user's code that a stack is on or, if it has none, its innermost line."""
+    frames = traceback.extract_stack(frame)
+    hooks = [n for n, f in enumerate(frames) if f.filename == f"{_OURS[0]}runner.py"]
+    frames = frames[hooks[0] if hooks else 0 :]
+    last = ([f for f in frames if not f.filename.startswith(_NOT_THEIRS)] or frames)[-1]
+    return f"{Path(last.filename).name}, line {last.lineno}, in {last.name}: {last.line}"
 
 
 def _if_pettingzoo_is_old(error: Exception) -> str:

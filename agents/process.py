@@ -1,10 +1,14 @@
 """An agent's process: it builds the agent, then takes mail and the launcher's orders."""
 
+import io
 import os
 import threading
 import time
 import traceback
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +17,22 @@ from ..broker.link import Link
 from ..broker.mistakes import BadInput
 from ..broker.wire import Frame, envelopes
 from . import device
+from .agent import own_attributes
 from .budget import Budget
 from .bundles import Bundle
+from .class_checks import check_attributes, check_class
 from .desk import Desk
 from .foreign import own_environments
 from .generators import Generators
+from .hook_watch import HookWatch
 from .runner import Runner
 from .settings import Section, as_table
 from .spec import Spec
+from .state.saving import CannotSave
 
 # A busy agent posts and looks for orders this often. What it sends in between shares a frame.
 TICK = 0.001
+_REPEAT_SECONDS = 0.5
 
 # Once in the fork server, which would otherwise leave it to each child.
 Spec.model_rebuild()
@@ -32,20 +41,33 @@ Section.model_rebuild()
 
 class Process:
     def __init__(self, link: Link, job: dict[str, Any]) -> None:
-        self._link = link
-        self._state = bytearray()
-        self._flush_due = 0.0
+        self._link, self._watch = link, HookWatch(link.send)
+        self._state = io.BytesIO()
+        self._put_off: deque[Frame] = deque()
+        self._flush_due = self._refusal_due = 0.0
+        self._hold: tuple[int, float] | None = None  # The order's number, and when it came.
+        self._chunks: Iterable[bytes] = ()
         spec = Spec(**job["spec"])
         chosen = device.choose(spec.device, job["slot"])
-        self.generators = generators = Generators(job["seed"], spec.name, chosen, spec.threads)
+        prepare = partial(device.prepare, chosen, spec.threads)
+        self.generators = generators = Generators(job["seed"], spec.name, chosen, prepare)
         kind, settings = spec.load(Path(job["code"]))
         self.bundle = Bundle.active if spec.bundle else None
         generators.install()  # Afresh, as what an import draws depends on what was loaded before.
-        desk = Desk(spec.name, job["names"])
-        budget = Budget(*job["budget"])
-        self.runner = Runner(kind(), settings, desk, generators, chosen, budget, link.send)
+        if spec.is_checked:
+            check_class(kind)
+        desk, budget = Desk(spec.name, job["names"]), Budget(*job["budget"])
+        parts = settings, desk, generators, chosen, budget
+        self.runner = Runner(kind(), *parts, self._send, self.bundle)
+        if spec.is_checked:
+            check_attributes(kind, own_attributes(self.runner.agent))
         self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
         link.send("loaded", chosen, as_table(settings), list(type(settings).model_fields))
+
+    def have_own_thread(self) -> None:
+        """Nothing else runs in this one, unlike inline, so a hook can be watched and can wait."""
+        self._watch.start(self.runner)
+        self.runner.wait_for_launcher = self._wait_for_receipt
 
     def post(self) -> float | None:
         """Sends what is due. Returns how long the next `step` may wait."""
@@ -58,15 +80,52 @@ class Process:
 
     def step(self, patience: float | None) -> bool:
         """Takes a frame, or runs some hooks. False once it is told to exit."""
-        if frame := self._link.receive(patience):
+        if frame := self._put_off.popleft() if self._put_off else self._link.receive(patience):
             if frame[0] == "exit":
                 return False
             self._take(frame)
             if patience == 0:
                 return True  # Read all that waits, so that an order passes the mail.
         if self.runner.may_run:
-            self.runner.work(TICK)
+            has_run = self._run(self.runner.work, 0 if self._hold else TICK)
+            if self._hold and has_run:
+                self._try_to_hold(*self._hold)
         return True
+
+    def _send(self, *frame: Any) -> None:
+        with self._watch.lock:
+            self._link.send(*frame)
+
+    def _run(self, hooks: Callable[..., Any], *arguments: Any) -> Any:
+        self._watch.begin()
+        try:
+            return hooks(*arguments)
+        finally:
+            self._watch.end()
+
+    def _try_to_hold(self, number: int, asked_at: float) -> None:
+        """An agent that cannot be saved now runs on, and tries again after each hook."""
+        began = time.monotonic()
+        try:
+            self._chunks = self._run(self.runner.save)
+        except CannotSave as refusal:
+            if not self._hold or began > self._refusal_due:
+                self._link.send("unsavable", number, str(refusal))
+                self._refusal_due = began + _REPEAT_SECONDS
+            self._hold = number, asked_at
+            return
+        self.runner.flush()
+        self.runner.held, self._hold = True, None
+        self._link.send("held", number, began - asked_at, time.monotonic() - began)
+
+    def _wait_for_receipt(self) -> None:
+        while not self.runner.may_log:
+            with self._watch.lock:
+                frame = self._link.receive(_REPEAT_SECONDS)
+            if frame and frame[0] == "recorded":
+                self._take(frame)
+            elif frame:
+                self._put_off.append(frame)
 
     def _patience(self) -> float | None:
         if self.runner.has_work:
@@ -81,23 +140,28 @@ class Process:
                 runner.take_mail(envelopes(rows))
             case ("credit", size):
                 runner.take_credit(size)
+            case ("recorded", size):
+                runner.take_receipt(size)
             case ("state", chunk):
-                self._state += chunk
-            case ("restore", fresh):
-                if self._state:
-                    runner.restore(self._state, fresh)
-                self._state.clear()
-                self._link.send("ready", runner.desk.subscriptions())
+                self._state.write(chunk)
+            case ("restore", fresh, may_drop):
+                saved, self._state = self._state.getvalue(), io.BytesIO()
+                account = runner.restore(saved, fresh, may_drop) if saved else {}
+                runner.desk.topic_changes.clear()
+                self._link.send("ready", list(runner.desk.topics), account)
             case ("go", occasion, run_seconds):
-                runner.go(occasion, run_seconds)
+                self._hold, self._chunks = None, ()
+                self._run(runner.go, occasion, run_seconds)
+            case ("hold", number):
+                self._try_to_hold(number, time.monotonic() - self._watch.just_ended_seconds)
             case ("save",):
-                runner.flush()
-                runner.held = True
-                for chunk in runner.save():
+                for chunk in self._chunks:
                     self._link.send("state", chunk)
+                self._chunks = ()
                 self._link.send("saved")
             case ("stop",):
-                runner.stop()
+                self._hold = None
+                self._run(runner.stop)
                 self._link.send("stopped")
 
 
@@ -106,6 +170,7 @@ def main(job: dict[str, Any]) -> None:
     with own_environments(ExitStack()):
         try:
             process = Process(link, job)
+            process.have_own_thread()
             while process.step(process.post()):
                 pass
         except BaseException as error:
@@ -116,10 +181,16 @@ def main(job: dict[str, Any]) -> None:
 
 
 def report_failure(link: Link, process: Process | None, error: BaseException) -> None:
-    if process:
-        link.send("reports", process.runner.desk.reports)
     story = str(error) if isinstance(error, BadInput) else _traceback(error)
-    link.send("failed", story, isinstance(error, BadInput))
+    outside = None
+    if process:
+        process.runner.send_reports()
+        outside = process.runner.outside_message()
+        if (doing := process.runner.doing()) and not doing.startswith("on_"):
+            story += f"\nIt was handling {doing}"
+    link.send(
+        "failed", story.encode(errors="replace").decode(), isinstance(error, BadInput), outside
+    )
 
 
 def _dial(job: dict[str, Any]) -> Link:
@@ -140,5 +211,4 @@ def _traceback(error: BaseException) -> str:
     trace, loop = error.__traceback__, {__name__, Runner.__module__}
     while trace and trace.tb_next and trace.tb_frame.f_globals.get("__name__") in loop:
         trace = trace.tb_next
-    text = "".join(traceback.format_exception(type(error), error, trace)).rstrip()
-    return text.encode(errors="replace").decode()
+    return "".join(traceback.format_exception(type(error), error, trace)).rstrip()

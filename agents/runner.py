@@ -1,24 +1,32 @@
 """The run loop's rules: which hook is next, what to post, and how to save and restore."""
 
+import reprlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from compression import zstd
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
-from ..broker import CodecError, Message, decode
-from ..broker.codec import encode_in_pieces
-from ..broker.mistakes import BadInput
-from ..broker.wire import SINGLE, WINDOW, Frame, chunks, singly, with_content
+from ..broker import CodecError, Message
+from ..broker.codec import RECORD, decoding
+from ..broker.outside import checksum
+from ..broker.records import join_record
+from ..broker.wire import REPORT_WINDOW, SINGLE, WINDOW, Frame, is_client, singly, with_content
 from .agent import Agent
 from .budget import Budget
+from .bundles import Bundle
 from .desk import Desk
 from .generators import Generators
-from .state import find_unsavable
+from .own_code import OwnCode
+from .state import archive, format1
+from .state.agent_state import AgentState
+from .state.restoring import naming
 
 _HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.
+_ROW_BYTES = 64  # What a report costs the launcher beyond its length.
+_brief = reprlib.Repr(maxstring=100, maxother=100).repr
 
 
 class Runner:
@@ -33,24 +41,36 @@ class Runner:
         device: str,
         budget: Budget,
         send: Callable[..., Any],
+        bundle: Bundle | None = None,
     ) -> None:
         self.agent, self.desk = agent, desk
         self.held = True
+        self.wait_for_launcher: Callable[[], None] = lambda: None
+        """Called inside a hook that has logged more than the launcher has taken in."""
         self._generators, self._send = generators, send
         # Envelopes, trains that decode as they are read, and timers that are due.
         self._queue: deque[Message | Iterator[Message] | int] = deque()
-        self._handled = 0
-        self._uncredited = 0
+        # What the running hook was called for: a message, a timer, or the name of another hook.
+        self._doing: Message | tuple[int, bytes] | str | None = None
+        self._envelope: Message | None = None
+        self._handled = self._uncredited = self._unrecorded = 0
         self._standing: Frame = ()
-        desk.when_full = lambda: self.flush(in_hook=True)
+        own = OwnCode(type(agent), bundle)
+        self._decode = decoding({RECORD: partial(join_record, own.find)})
+        desk.when_full = self._flush_in_hook
         agent.fixtures(name=desk.name, settings=settings, device=device, budget=budget)
         agent.fixtures(rng=generators.rng, _desk=desk)
         agent.setup()
-        desk.closed_in = None
+        desk.end_setup()
+        self._state = AgentState(agent, own)
 
     @property
     def may_run(self) -> bool:
-        return not self.held and self._uncredited < WINDOW
+        return not self.held and self._uncredited < WINDOW and self.may_log
+
+    @property
+    def may_log(self) -> bool:
+        return self._unrecorded < REPORT_WINDOW
 
     @property
     def has_work(self) -> bool:
@@ -66,26 +86,32 @@ class Runner:
             if type(envelope[3]) in SINGLE:
                 self._queue.append(envelope)
             else:
-                self._queue.append(iter(singly(with_content(envelope, map(decode, envelope[3])))))
+                self._queue.append(
+                    iter(singly(with_content(envelope, map(self._decode, envelope[3]))))
+                )
 
     def take_credit(self, size: int) -> None:
         self._uncredited -= size
 
+    def take_receipt(self, size: int) -> None:
+        self._unrecorded -= size
+
     def go(self, occasion: str | None, run_seconds: float) -> None:
-        """Lets hooks run. The `occasion` is "start", "resume", "resume-finished" or None."""
+        """Lets hooks run. The `occasion` is "resume", "resume-finished" or None."""
         self.held = False
         self.desk.started = time.monotonic() - run_seconds
-        if occasion == "start":
-            self.agent.on_start()
+        if not self.desk.has_started:
+            self._call("on_start")
+            self.desk.has_started = True
         elif occasion == "resume" or (occasion == "resume-finished" and self.desk.finished):
             self.desk.finished = False
-            self.agent.on_resume()
+            self._call("on_resume")
 
-    def work(self, seconds: float) -> None:
-        """Runs the waiting hooks, then the timers now due, until `seconds` have passed."""
+    def work(self, seconds: float) -> bool:
+        """Runs the waiting hooks, then the timers now due, for `seconds`. False with none."""
         desk, queue, now = self.desk, self._queue, time.monotonic()
         queue += desk.take_due(now)
-        until = now + seconds
+        until, has_any = now + seconds, bool(queue)
         while queue and self._uncredited < WINDOW:
             item = queue.popleft()
             if isinstance(item, Message):
@@ -94,65 +120,119 @@ class Runner:
             elif not isinstance(item, int):
                 self._ride(item, until)
             elif timer := desk.timers.pop(item, None):
-                self.agent.on_timer(decode(timer[1]))
+                self._doing = item, timer[1]
+                self.agent.on_timer(self._decode(timer[1]))
+            self._doing = self._envelope = None
             if len(desk.outbox) >= _HANDFUL:
                 self.flush()
-            if time.monotonic() > until:
+            if time.monotonic() >= until:
                 break
+        return has_any
 
     def flush(self, in_hook: bool = False) -> None:
         """Posts the outbox. The same frame reports what was handled, so the two never part."""
         desk = self.desk
         if desk.reports:
-            self._send("reports", desk.reports)
-            desk.reports = []
-        standing = (in_hook or bool(desk.timers), desk.finished, desk.subscriptions())
-        if desk.outbox or self._handled or standing != self._standing:
+            self.send_reports()
+        standing = (in_hook or bool(desk.timers), desk.finished)
+        if desk.outbox or self._handled or standing != self._standing or desk.topic_changes:
             self._uncredited += desk.outbox_size
-            topics = None if standing[2:] == self._standing[2:] else standing[2]
-            self._send("post", desk.take_mail(), self._handled, *standing[:2], topics)
+            topics = None
+            if desk.topic_changes:
+                topics, desk.topic_changes = desk.topic_changes, {}
+            self._send("post", desk.take_mail(), self._handled, *standing, topics)
             self._handled, self._standing = 0, standing
 
+    def send_reports(self) -> None:
+        reports = self.desk.take_reports()
+        self._unrecorded += (size := sum(len(report[1]) + _ROW_BYTES for report in reports))
+        self._send("reports", reports, size)
+
     def stop(self) -> None:
-        self.desk.closed_in = "on_stop"
-        self.agent.on_stop()
+        self.held, self.desk.closed_in = True, "on_stop"
+        self._call("on_stop")
         self.flush()
 
-    def save(self) -> Iterator[bytes]:
-        """The state, compressed, in chunks. No hook may run until the last has been taken."""
-        own = self.agent.state_dict()
-        state = {"agent": own, "desk": self.desk.state_dict()}
-        try:
-            pieces = encode_in_pieces(state | {"generators": self._generators.state_dict()})
-        except CodecError as error:
-            key = find_unsavable(own)
-            raise BadInput(
-                f"{f'the attribute {key!r}' if key else 'its state'} cannot be saved: {error}. "
-                "Give it a state_dict, or override the agent's state_dict and load_state_dict"
-            ) from None
-        return _compressed(pieces)
+    def doing(self) -> str | None:
+        """What the running hook was called for, in words."""
+        if isinstance(doing := self._doing, Message):
+            topic = "" if doing.topic is None else f" on {doing.topic}"
+            return f"{doing.performative} {_brief(doing.content)} from {doing.sender}{topic}"
+        if isinstance(doing, tuple):
+            return f"the timer {_brief(self._decode(doing[1]))}"
+        return doing
 
-    def restore(self, saved: bytes | bytearray, fresh: bool) -> None:
-        """A `fresh` agent takes over timers and subscriptions, but keeps what `setup` made."""
-        state = decode(zstd.decompress(saved))
-        self.desk.load_state_dict(state["desk"])
-        if not fresh:
-            self.agent.load_state_dict(state["agent"])
-        self._generators.load_state_dict(state["generators"])
+    def outside_message(self) -> tuple[str, int] | None:
+        """The sender and checksum of the message being handled, if it is from outside the run."""
+        is_outside = isinstance(self._doing, Message) and is_client(self._doing.sender)
+        envelope = self._envelope
+        return (envelope.sender, checksum(envelope)) if is_outside and envelope else None
+
+    def save(self) -> Iterator[bytes]:
+        """The state, in chunks. No hook may run until the last has been taken."""
+        header, records, memory = self._state.snapshot()
+
+        def chunks() -> Iterator[bytes]:
+            rest = {"desk": self.desk.state_dict(), "generators": self._generators.state_dict()}
+            yield from archive.compressed({"agent": header} | rest, records, memory)
+
+        return chunks()
+
+    def save_for_fresh_start(self) -> bytes:
+        """From another thread: the timers and subscriptions, as if this hook had not begun."""
+        desk = self.desk.state_dict()
+        if type(doing := self._doing) is tuple:
+            desk["timers"].append([doing[0], 0.0, doing[1]])
+        return b"".join(archive.compressed({"desk": desk}, b"", ()))
+
+    def restore(self, saved: bytes, fresh: bool, may_drop: bool = False) -> dict[str, list[str]]:
+        """A `fresh` agent takes over timers and subscriptions, but keeps what `setup` made.
+
+        Returns what became of each attribute.
+        """
+        with naming("its state"):
+            if saved.startswith(archive.MARK):
+                state, records, memory = archive.opened(saved)
+            else:
+                state, records, memory = format1.read(saved), b"", None
+            self.desk.load_state_dict(state["desk"])
+        if fresh:
+            account = self._state.account_of_fresh_start(state.get("agent") if memory else None)
+        elif memory:
+            account = self._state.restore(state["agent"], records, memory, may_drop)
+        else:
+            format1.load(self.agent, state["agent"])
+            account = {}
+        if "generators" in state:
+            self._generators.load_state_dict(state["generators"])
+        return account
+
+    def _call(self, hook: str) -> None:
+        self._doing = hook
+        getattr(self.agent, hook)()
+        self._doing = None
+
+    def _flush_in_hook(self) -> None:
+        self.flush(in_hook=True)
+        if not self.may_log:
+            self.wait_for_launcher()
 
     def _ride(self, train: Iterator[Message], until: float) -> None:
         for message in train:
+            self._doing = message
             self.agent.on_inform(message)
             self._handled += 1
-            if self._uncredited >= WINDOW or time.monotonic() > until:
+            if self._uncredited >= WINDOW or time.monotonic() >= until:
                 self._queue.appendleft(train)
                 return
 
     def _dispatch(self, envelope: Message) -> None:
-        agent = self.agent
+        agent, self._envelope = self.agent, envelope
         try:
-            message = with_content(envelope, decode(envelope.content))
-        except CodecError as error:  # Only an outside client can send such bytes.
+            message = self._doing = with_content(envelope, self._decode(envelope.content))
+        except CodecError as error:
+            if not is_client(envelope.sender):
+                raise
             agent.reply(envelope, str(error), "not-understood")
             return
         if message.in_reply_to is not None:
@@ -163,10 +243,3 @@ class Runner:
             agent.on_request(message)
         else:
             agent.on_message(message)
-
-
-def _compressed(pieces: list[Any]) -> Iterator[bytes]:
-    compressor = zstd.ZstdCompressor(level=1)
-    for piece in pieces:
-        yield from filter(None, map(compressor.compress, chunks(memoryview(piece))))
-    yield compressor.flush()

@@ -29,6 +29,8 @@ class Spec(Section):
     """The folder under the run's `code/` that holds the user's source."""
     origins: dict[FileName, str] = {}  # noqa: RUF012
     """Where each file or package in the bundle was read from."""
+    is_checked: bool = True
+    """False for a class that a run of format 1 began with, which must go on as it is."""
     device: str | None = None
     threads: int = 1
     settings: dict[str, Any] = {}  # noqa: RUF012

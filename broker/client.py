@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
 from typing import Any
 
@@ -36,6 +37,7 @@ class Client:
         self._answer: Message | None = None
         self._failures: list[str] = []
         self._welcomed = False
+        self._has_unhandled: bool | None = None
 
     def inform(self, to: str, content: Any, timeout: float | None = None, **fields: Any) -> None:
         """With a `timeout`, it waits that long for the acknowledgement."""
@@ -69,6 +71,24 @@ class Client:
         failures, self._failures = self._failures, []
         if failures:
             raise Undelivered("; ".join(dict.fromkeys(failures)))
+
+    def wait_until_handled(self, seconds: float) -> None:
+        """Like `flush`, but an agent that fails on a message has that long to do so.
+
+        Time in which the fleet is being restarted does not count, up to a minute.
+        """
+        self.flush()
+        give_up = _deadline(seconds + 60)
+        with suppress(Undelivered):  # The message may have finished the run.
+            while seconds > 0 and time.monotonic() < give_up:
+                self._has_unhandled, asked_at = None, time.monotonic()
+                self._link.send("inquire")
+                if self._wait(lambda: self._has_unhandled is not None, asked_at + 0.5):
+                    if not self._has_unhandled:
+                        break
+                    time.sleep(0.005)
+                    seconds -= time.monotonic() - asked_at
+        self.flush()
 
     def close(self) -> None:
         self._link.send("goodbye")
@@ -114,6 +134,8 @@ class Client:
         elif kind == "accepted":
             while self._unacknowledged and self._unacknowledged[0][0] <= body:
                 self._unacknowledged_size -= weight(self._unacknowledged.popleft()[1])
+        elif kind == "unhandled":
+            self._has_unhandled = body
         else:
             for answer in envelopes(body):
                 self._take_answer(answer)

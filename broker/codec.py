@@ -10,14 +10,16 @@ import struct
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
 from functools import cache, partial
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgpack
 
-from . import numeric
+from . import dates, numeric, records
 from .frozen import FROZENDICT, holds_frozendict, replace_frozendicts
 from .message import Message
 
@@ -50,6 +52,10 @@ def _join_random(state: tuple[Any, ...]) -> random.Random:
     return generator
 
 
+def _join_imported_record(parts: list[Any]) -> Any:
+    return records.join_record(records.find_imported, parts)
+
+
 def _split_int(value: int) -> bytes:
     return value.to_bytes(value.bit_length() // 8 + 1, signed=True)
 
@@ -72,7 +78,15 @@ EXTENSIONS = {
     14: Extension("collections", "OrderedDict", dict, OrderedDict),
     15: Extension("pathlib", "Path", str, Path),
     16: Extension("builtins", "frozendict", dict, FROZENDICT or dict),
+    17: Extension(records.__name__, "Record", records.split_record, _join_imported_record),
+    18: Extension("datetime", "datetime", dates.split_moment, partial(dates.join_moment, datetime)),
+    19: Extension("datetime", "date", date.isoformat, date.fromisoformat),
+    20: Extension("datetime", "time", dates.split_moment, partial(dates.join_moment, time)),
+    21: Extension("datetime", "timedelta", dates.split_span, lambda parts: timedelta(*parts)),
+    22: Extension("decimal", "Decimal", str, lambda text: import_module("decimal").Decimal(text)),
+    23: Extension("uuid", "UUID", str, lambda text: import_module("uuid").UUID(text)),
 }
+TORCH_RNG, RECORD = 10, 17
 # For these a subclass loses nothing that matters. Any other is refused rather than changed.
 _WITH_SUBCLASSES = {"generic", "Tensor", "Path"}
 _ARRAYS = (1, 3)
@@ -205,6 +219,8 @@ def _code_of(kind: type) -> int | None:
         base = getattr(sys.modules.get(module), name, None)
         if base and (kind is base or (name in _WITH_SUBCLASSES and issubclass(kind, base))):
             return code
+    if records.is_record(kind):
+        return RECORD
     raise TypeError(f"cannot encode a value of type {kind.__module__}.{kind.__qualname__}")
 
 

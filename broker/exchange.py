@@ -1,7 +1,7 @@
 """The broker's rules for routing, credit and ending. It has no socket and reads no clock."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,7 +36,7 @@ class Seat:
     name: str
     role: str
     mailbox: Mailbox
-    topics: frozenset[str] = frozenset()
+    topics: set[str] = field(default_factory=set)
     busy: bool = True
     owed: int = 0  # Bytes that it has posted and not yet been given credit for.
     filled: set[Seat] = field(default_factory=set)
@@ -69,7 +69,7 @@ class Exchange:
         self.finished: set[str] = set()
         self.publications: list[Message] = []
         self._capacity, self._window = capacity, window
-        self._subscribers: defaultdict[str, list[Seat]] = defaultdict(list)
+        self._subscribers: dict[str, list[Seat]] = {}
         self._active = set(self.seats.values())
         self._touched: set[Seat] = set()
         self._creditors: set[Seat] = set()
@@ -87,11 +87,9 @@ class Exchange:
             unread = set(map(_hashable, mail))
             asked = [request for request in self.requests if request.receiver == name]
             mail[:0] = [request for request in asked if _hashable(request) not in unread]
-        seat.mailbox = Mailbox(self._window)
-        for envelope in mail:
-            seat.mailbox.put(envelope, weight(envelope))
+        self._refill(seat, mail)
         seat.owed, seat.busy = 0, True
-        self._subscribe(seat, topics)
+        self._subscribe(seat, dict.fromkeys(seat.topics, False) | dict.fromkeys(topics, True))
         self._touch(seat)
 
     def post(
@@ -101,15 +99,18 @@ class Exchange:
         handled: int,
         busy: bool,
         finished: bool,
-        topics: Iterable[str] | None,
+        topics: Mapping[str, bool] | None,
     ) -> None:
-        """An agent's outgoing mail, and how it stands after the hooks that sent it."""
+        """An agent's outgoing mail, and how it stands after the hooks that sent it.
+
+        `topics` says of each that has changed whether the agent now wants it.
+        """
         seat = self.seats[name]
         seat.mailbox.forget(handled)
         seat.busy = busy
         (self.finished.add if finished else self.finished.discard)(name)
         if topics is not None:
-            self._subscribe(seat, topics)
+            self._subscribe(seat, dict(topics))
         for envelope in mail:
             if envelope.sender != name:
                 raise ValueError(f"{name} cannot send as {envelope.sender}")
@@ -127,15 +128,32 @@ class Exchange:
         self._unacknowledged.add(name)
         return guest.accepted
 
-    def submit(self, number: int, envelope: Message) -> bool:
-        """Accepts a guest's message only if it is the next, so a guest may safely resend."""
+    def submit(self, number: int, envelope: Message, refusal: str | None = None) -> bool:
+        """Accepts a guest's message only if it is the next, so a guest may safely resend.
+
+        With a `refusal` it is not delivered, and the guest is told that.
+        """
         guest = self.guests.setdefault(envelope.sender, Guest())
         if number != guest.accepted + 1:
             return False
         guest.accepted = number
-        self._route(envelope, weight(envelope), guest.filled)
+        if refusal is None:
+            self._route(envelope, weight(envelope), guest.filled)
+        else:
+            self._fail(envelope, refusal)
         self._unacknowledged.add(envelope.sender)
         return True
+
+    def withdraw(self, name: str, place: int, refusal: str) -> None:
+        """Takes a message out of a mailbox before a new process takes that seat."""
+        mail = list(self.seats[name].mailbox)
+        envelope = mail.pop(place)
+        self._refill(self.seats[name], mail)
+        self.requests.close(envelope.answer(name, "failure", None), self.now)
+        self._fail(envelope, refusal)
+
+    def has_unhandled_from(self, sender: str) -> bool:
+        return any(seat.mailbox.has_any_from(sender) for seat in self._active)
 
     def dismiss(self, name: str) -> None:
         self.guests.pop(name, None)
@@ -160,12 +178,11 @@ class Exchange:
     @property
     def quiet(self) -> bool:
         """No hook, message, timer or deadline is pending."""
-        return not self._active and self.requests.next_deadline() is None
+        return not self._active and not self.requests.has_deadline
 
     def waits(self) -> list[tuple[str, str | None]]:
-        """Who waits for whom. A guest that has not come back after a recovery waits no more."""
-        here = self.seats.keys() | {name for name, guest in self.guests.items() if guest.connected}
-        return sorted({(r.sender, r.receiver) for r in self.requests if r.sender in here})
+        """Which agents wait for whom. An outside client's request is no reason to fail a run."""
+        return sorted({(r.sender, r.receiver) for r in self.requests if r.sender in self.seats})
 
     def directory(self) -> dict[str, dict[str, Any]]:
         return {
@@ -176,7 +193,7 @@ class Exchange:
     def state_dict(self) -> dict[str, Any]:
         return {
             "mail": {name: list(seat.mailbox) for name, seat in self.seats.items()},
-            "requests": self.requests.state_dict(),
+            "requests": self.requests.state_dict(self.now),
             "guests": {name: (g.accepted, list(g.answers)) for name, g in self.guests.items()},
         }
 
@@ -268,13 +285,21 @@ class Exchange:
         else:
             self._active.discard(seat)
 
-    def _subscribe(self, seat: Seat, topics: Iterable[str]) -> None:
-        topics = frozenset(topics)
-        for topic in seat.topics - topics:
-            self._subscribers[topic].remove(seat)
-        for topic in topics - seat.topics:
-            self._subscribers[topic].append(seat)
-        seat.topics = topics
+    def _refill(self, seat: Seat, mail: list[Message]) -> None:
+        seat.mailbox = Mailbox(self._window)
+        for envelope in mail:
+            seat.mailbox.put(envelope, weight(envelope))
+
+    def _subscribe(self, seat: Seat, changes: dict[str, bool]) -> None:
+        for topic, wanted in changes.items():
+            if wanted and topic not in seat.topics:
+                seat.topics.add(topic)
+                self._subscribers.setdefault(topic, []).append(seat)
+            elif topic in seat.topics and not wanted:
+                seat.topics.remove(topic)
+                self._subscribers[topic].remove(seat)
+                if not self._subscribers[topic]:
+                    del self._subscribers[topic]
 
     def _still_full(self, sender: Seat | Guest) -> set[Seat]:
         if sender.filled:

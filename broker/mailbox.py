@@ -25,6 +25,9 @@ class Mailbox:
         for envelope, _ in chain(self._delivered, self._waiting):
             yield from singly(envelope)
 
+    def has_any_from(self, sender: str) -> bool:
+        return any(entry[0].sender == sender for entry in chain(self._delivered, self._waiting))
+
     def exceeds(self, capacity: int) -> bool:
         """There is always room for two, or large messages could never overlap on their way."""
         return self.size > capacity and len(self._waiting) + len(self._delivered) > 2

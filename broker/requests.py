@@ -3,12 +3,13 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from .message import Message
 
 type Key = tuple[str, str | None]  # Who expects the answer, and the label that it must echo.
+type Entry = tuple[Message, float, float | None]  # A request, when it came, and when it is due.
 REMEMBERED = 10_000  # So many requests that ended with no answer are known, to drop a late one.
 
 
@@ -17,21 +18,32 @@ def _key(request: Message) -> Key:
 
 
 class OpenRequests:
+    """Deadlines are on a clock of their own, which stands still while the fleet is held or down."""
+
     def __init__(self) -> None:
-        self._open: dict[Key, list[tuple[Message, float]]] = {}
+        self._open: dict[Key, list[Entry]] = {}
         self._expired: Counter[Key] = Counter()
         self.deadlines: list[tuple[float, Key]] = []
         self.cancels: dict[tuple[Key, str | None], list[Key]] = {}
         """For each unanswered `cancel` and its receiver, the requests that it would end."""
         self._forget_at = REMEMBERED
+        self._lag = 0.0
+        self._paused_at: float | None = None
 
     def __iter__(self) -> Iterator[Message]:
-        return (request for entries in self._open.values() for request, _ in entries)
+        return (entry[0] for entries in self._open.values() for entry in entries)
 
-    def open(self, request: Message, now: float) -> None:
-        self._open.setdefault(key := _key(request), []).append((request, now))
+    def pause(self, now: float, is_paused: bool) -> None:
+        if self._paused_at is not None:
+            self._lag += now - self._paused_at
+        self._paused_at = now if is_paused else None
+
+    def open(self, request: Message, now: float, seconds_left: float | None = None) -> None:
+        key, due = _key(request), None
         if request.reply_by is not None:
-            heapq.heappush(self.deadlines, (request.reply_by, key))
+            left = request.reply_by - now if seconds_left is None else seconds_left
+            heapq.heappush(self.deadlines, (due := self._clock(now) + left, key))
+        self._open.setdefault(key, []).append((request, now, due))
 
     def close(self, answer: Message, now: float) -> float | None:
         """Ends the request that `answer` is for, and returns how long it took."""
@@ -83,18 +95,19 @@ class OpenRequests:
             del self._expired[key]
         return True
 
+    @property
+    def has_deadline(self) -> bool:
+        return self._first_due() is not None
+
     def next_deadline(self) -> float | None:
-        while self.deadlines:
-            due, key = self.deadlines[0]
-            if any(request.reply_by == due for request, _ in self._open.get(key, ())):
-                return due
-            heapq.heappop(self.deadlines)
-        return None
+        """As a Unix time, unless the clock stands still."""
+        due = self._first_due()
+        return None if due is None or self._paused_at is not None else due + self._lag
 
     def expire(self, now: float) -> Iterator[Message]:
-        while (due := self.next_deadline()) is not None and due <= now:
+        while (due := self._first_due()) is not None and due <= self._clock(now):
             _, key = heapq.heappop(self.deadlines)
-            entry = next(e for e in self._open[key] if e[0].reply_by == due)
+            entry = next(e for e in self._open[key] if e[2] == due)
             self._remove(key, entry)
             self._expired[key] += 1
             yield entry[0]
@@ -103,17 +116,30 @@ class OpenRequests:
         for key in [key for key in self._open if key[0] == asker]:
             del self._open[key]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, now: float) -> dict[str, Any]:
         expired, cancels = list(self._expired.elements()), list(self.cancels.items())
-        return {"open": list(self), "expired": expired, "cancels": cancels}
+        dues = (entry[2] for entries in self._open.values() for entry in entries)
+        left = [None if due is None else due - self._clock(now) for due in dues]
+        return {"open": list(self), "seconds_left": left, "expired": expired, "cancels": cancels}
 
     def load_state_dict(self, state: dict[str, Any], now: float) -> None:
         self._expired = Counter(state["expired"])
         self.cancels = {cancel: list(keys) for cancel, keys in state.get("cancels", ())}
-        for request in state["open"]:
-            self.open(Message._make(request), now)
+        for request, left in zip_longest(state["open"], state.get("seconds_left", ())):
+            self.open(Message._make(request), now, left)
 
-    def _remove(self, key: Key, entry: tuple[Message, float]) -> None:
+    def _clock(self, now: float) -> float:
+        return (now if self._paused_at is None else self._paused_at) - self._lag
+
+    def _first_due(self) -> float | None:
+        while self.deadlines:
+            due, key = self.deadlines[0]
+            if any(entry[2] == due for entry in self._open.get(key, ())):
+                return due
+            heapq.heappop(self.deadlines)
+        return None
+
+    def _remove(self, key: Key, entry: Entry) -> None:
         self._open[key].remove(entry)
         if not self._open[key]:
             del self._open[key]

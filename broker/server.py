@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from . import outside
 from .codec import encode
 from .curve import Gate, Keys
 from .exchange import Exchange, Overflow
@@ -45,11 +46,13 @@ class Server:
         self.exchange = Exchange(job["roles"], job["mailbox_bytes"], Tap(job["record"]))
         self.journal = Journal(Path(job["journal"]), job["segment"])
         self._must_finish = job["must_finish"]
+        self._set_aside: dict[outside.Key, str] = {}
+        self._inquirers: set[str] = set()  # Guests that ask whether their mail has been handled.
         self._addresses: dict[str, bytes] = {}
         self._seated: dict[bytes, str] = {}
         self._plain: dict[str, tuple[list[bytes], Message]] = {}  # Each `REQ`'s route and message.
         # Agents wait until the launcher is there to hear them, and guests until all are seated.
-        self._restored = self._open = False
+        self._restored = self._open = self._takes_guests = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._ending: Frame | None = None
@@ -87,7 +90,7 @@ class Server:
             self._obey(unpack(parts[0]))
         elif self._restored and address.startswith(AGENT_PREFIX):
             self._from_agent(address, from_parts(parts[0], iter(parts[1:])))
-        elif self._open:
+        elif self._takes_guests:
             self._from_outside(address, parts)
         else:
             self._early.append((address, parts))
@@ -101,22 +104,31 @@ class Server:
         match frame:
             case ("tell", address, order):
                 self._way_to(address).send(address, order)
-            case ("restore", snapshot):
+            case ("restore", snapshot, set_aside):
+                self._set_aside = {(sender, number): why for sender, number, why in set_aside}
+                self.exchange.requests.pause(self.exchange.now, True)
                 if snapshot:
-                    self.exchange.load_state_dict(unpack(snapshot))
+                    self._restore(unpack(snapshot))
                 self._restored = True
                 self._admit_early()
             case ("seat", name, address, topics, fresh):
                 self._seated.pop(self._addresses.get(name, b""), None)
                 self._addresses[name], self._seated[address] = address, name
                 self.exchange.seat(name, topics, fresh)
-            case ("open",):
-                for number, envelope in self.journal.replay():
-                    self.exchange.submit(number, envelope)
+            case ("open", takes_guests):
+                for number, envelope in self.journal.replay(self.exchange.now):
+                    refusal = self._set_aside.get((envelope.sender, number))
+                    self.exchange.submit(number, envelope, refusal)
                 for story in self.journal.damage:
                     self.door.send(LAUNCHER, ("damage", story))
-                self._open = True
+                self._open, self._takes_guests = True, takes_guests
                 self._admit_early()
+            case ("pause", is_paused):
+                self.exchange.requests.pause(self.exchange.now, is_paused)
+            case ("withdraw", name, sender, checksum, refusal):
+                self._withdraw(name, sender, checksum, refusal)
+            case ("withdraw if plain", name, sender, checksum, refusal) if sender in self._plain:
+                self._withdraw(name, sender, checksum, refusal)  # No later broker can answer it.
             case ("snapshot",):
                 self._is_stirred = not self.exchange.quiet
                 self._send_digest()
@@ -128,6 +140,18 @@ class Server:
                 self.speaker.rebind()
             case ("exit",):
                 self.serving = False
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.exchange.load_state_dict(state)
+        for key, name, envelope in outside.in_mailboxes(state) if self._set_aside else ():
+            if key in self._set_aside:
+                self._withdraw(name, key[0], outside.checksum(envelope), self._set_aside[key])
+
+    def _withdraw(self, name: str, sender: str, checksum: int, refusal: str) -> None:
+        for place, envelope in enumerate(self.exchange.seats[name].mailbox):
+            if envelope.sender == sender and outside.checksum(envelope) == checksum:
+                self.exchange.withdraw(name, place, refusal)
+                return
 
     def _from_agent(self, address: bytes, frame: Frame) -> None:
         if frame[0] != "post":
@@ -148,7 +172,9 @@ class Server:
             self._from_agent(address, frame)
         except (ValueError, TypeError, LookupError) as error:
             self._seated.pop(address, None)
-            self._from_agent(address, ("failed", f"the broker refused its frame: {error}", False))
+            self._from_agent(
+                address, ("failed", f"the broker refused its frame: {error}", False, None)
+            )
 
     def _way_to(self, address: bytes) -> Door:
         return self.gate if self.gate and address.startswith(REMOTE_PREFIX) else self.door
@@ -183,6 +209,9 @@ class Server:
                 envelope = check(Message._make(row)._replace(sender=name))
                 self._welcome(name)  # After a recovery, this may come before any hello.
                 self._submit(number, envelope)
+            case ("inquire",):
+                self._welcome(name)
+                self._inquirers.add(name)
             case ("goodbye",):
                 self._dismiss(name)
             case _:
@@ -210,7 +239,7 @@ class Server:
     def _submit(self, number: int, envelope: Message) -> None:
         if self.exchange.submit(number, envelope):
             self._is_stirred = True
-            self.journal.append(number, envelope)
+            self.journal.append(number, envelope, self.exchange.now)
 
     def _dismiss(self, name: str) -> None:
         self.exchange.dismiss(name)
@@ -228,6 +257,9 @@ class Server:
                     self._way_to(address).send(address, frame)
         except Overflow as overflow:
             self.door.send(LAUNCHER, ("overflow", str(overflow)))
+        while self._inquirers:  # After the mail, which may say that it has failed.
+            if address := self._addresses.get(name := self._inquirers.pop()):
+                self.door.send(address, ("unhandled", exchange.has_unhandled_from(name)))
         if exchange.publications:
             self._repeat_publications()
         self._digest_due = self._digest_due or exchange.now + DIGEST_SECONDS

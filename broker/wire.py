@@ -7,6 +7,7 @@ A large content travels as freight: a part of its own after the frame, which nob
 process that has received it, it is a `memoryview` of that part.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from operator import itemgetter
@@ -19,7 +20,7 @@ from .message import PERFORMATIVES, Message
 
 type Frame = tuple[Any, ...]
 
-PROTOCOL = 2  # Raise it with any change to a frame that passes between machines.
+PROTOCOL = 3  # Raise it with any change to a frame that passes between machines.
 
 # Socket addresses. Only a remote one may pass the gate, and any other at the door is a guest's.
 LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
@@ -29,6 +30,7 @@ MAX_CONTENT = 256 << 20
 MAX_FIELD = 1024
 CHUNK = 4 << 20
 WINDOW = 1 << 20  # Bytes under way on one link before its sender waits.
+REPORT_WINDOW = 256 << 10  # The same for metrics and policies on their way to the run folder.
 _OVERHEAD = 400  # What an envelope takes in memory beyond its content.
 COUPLING = 48  # The same for each further message of a train.
 FREIGHT = 64 << 10  # From this size on, a part of its own is cheaper than the copies.
@@ -97,6 +99,11 @@ def singly(envelope: Message) -> Iterable[Message]:
 
 def client_name(address: bytes) -> str:
     return CLIENT_PREFIX + address.hex()
+
+
+def is_client(name: str) -> bool:
+    """Whether it names a program outside the run. No agent may have such a name."""
+    return bool(re.match(CLIENT_PREFIX + "[0-9a-f]{10}", name))
 
 
 def seal(message: Message) -> Message:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,10 @@ class Run(Client):
     def wait(self, timeout: float = float("inf")) -> dict[str, Any]:
         """Waits for the run to end, and returns its summary. Raises `RunFailed` if it failed."""
         self.flush()
-        deadline = time.monotonic() + timeout
-        while self._folder.is_live():
-            if time.monotonic() > deadline:
+        with suppress(Undelivered):  # The run has ended.
+            if not self._wait(lambda: bool(self._failures), time.monotonic() + timeout):
                 raise TimeoutError(f"{self._folder} is still running after {timeout:g} seconds")
-            time.sleep(0.02)
+        self.flush()  # An agent may have failed on a message since.
         return _outcome(self._folder)
 
 
@@ -92,6 +91,6 @@ def _client(folder: RunFolder) -> Iterator[Run]:
 
 def _outcome(folder: RunFolder) -> dict[str, Any]:
     summary = read_json(folder.summary)
-    if summary["status"] in ("failed", "running"):
+    if summary["status"] in ("failed", "running") or "error" in summary:
         raise RunFailed(summary.get("error", "the launcher was killed"))
     return summary

@@ -4,11 +4,14 @@ import base64
 import math
 import reprlib
 from collections import deque
+from collections.abc import Mapping
+from datetime import date, time
 from typing import Any, override
 
 from ..broker import CodecError, Message
 from ..broker.codec import decoding
 from ..broker.numeric import join_array
+from ..broker.records import Record
 from .text import size
 
 _OUTLINE_ABOVE = 12  # An array with more elements shows as its type and shape.
@@ -64,9 +67,13 @@ def jsonable(value: Any) -> Any:
     """Arrays and sets become lists, bytes base64, and a number that is not finite null."""
     if isinstance(value, Message):
         value = value._asdict()
+    elif isinstance(value, Record):
+        value = vars(value)
+    elif isinstance(value, date | time):
+        value = value.isoformat()
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | deque):
         return list(map(jsonable, value))

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from ..broker.link import Link
@@ -10,6 +12,8 @@ from ..broker.mistakes import BadInput
 from .files import read_json
 from .folder import RunFolder
 from .live import RunFailed
+
+type Meanwhile = Callable[[], None]
 
 
 class RunEnded(RunFailed):
@@ -23,11 +27,12 @@ class Control(Link):
         super().__init__(folder.endpoint("control"), b"\x01" + os.urandom(5))
         self.folder = folder
 
-    def ask(self, *command: Any, timeout: float = float("inf")) -> Any:
+    def ask(self, *command: Any, timeout: float = inf, meanwhile: Meanwhile = lambda: None) -> Any:
         self.send(*command)
         deadline = time.monotonic() + timeout
         is_live = True
         while not (answer := self.receive(0.1)):
+            meanwhile()
             if not is_live:  # Only now, as the answer may have come after the last look.
                 raise RunEnded(f"{self.folder} has ended")
             if (is_live := self.folder.is_live()) and time.monotonic() > deadline:
@@ -41,15 +46,17 @@ class Control(Link):
         """With `since`, it includes the latest messages from that number on."""
         return self.ask("status", since, timeout=20)
 
-    def down(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """Stops the run and waits until it is gone. Returns the summary, and its new events."""
+    def down(self, seconds: float = inf, meanwhile: Meanwhile = lambda: None) -> dict[str, Any]:
+        """Stops the run, waits until it is gone, and returns the summary.
+
+        After `seconds` the run gives up on the hooks that it is waiting for.
+        """
         import psutil
 
-        known = None
         with suppress(RunEnded, psutil.NoSuchProcess):
-            pid, known = self.ask("down", timeout=20)
-            launcher = psutil.Process(pid)
-            while launcher.status() != psutil.STATUS_ZOMBIE:
+            pid = self.ask("down", seconds, timeout=20)
+            launcher = pid and psutil.Process(pid)
+            while self.folder.is_live() or (launcher and launcher.status() != psutil.STATUS_ZOMBIE):
+                meanwhile()
                 time.sleep(0.01)
-        summary = read_json(self.folder.summary)
-        return summary, [] if known is None else summary["events"][known:]
+        return read_json(self.folder.summary)

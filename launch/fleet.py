@@ -4,41 +4,39 @@ import itertools
 import signal
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
 from ..agents.spec import Spec
 from ..broker.link import Link
-from ..broker.wire import AGENT_PREFIX, BROKER, LAUNCHER, REMOTE_PREFIX, Frame, chunks
+from ..broker.wire import (
+    AGENT_PREFIX,
+    BROKER,
+    LAUNCHER,
+    REMOTE_PREFIX,
+    REPORT_WINDOW,
+    Frame,
+    chunks,
+)
 from .checkpoints import Cut
+from .holding import Hold
 from .ledger import Ledger
 from .machines import Machine
+from .member import LongHook, Member
 from .plan import Plan
 from .processes import TIDY_SECONDS, Process
 from .site import Site
-from .troubles import Lost, Overdue, Raised, Refused, Stuck, Trouble
+from .troubles import Lost, Overdue, Raised, Refused, Stuck, Trouble, Unsavable
 
-HOLD_SECONDS = 0.5
+_IDLE_SECONDS = 3  # An agent that cannot be saved and runs no hook for this long will stay so.
 _serials = itertools.count(1)
 
 
-@dataclass(eq=False)
-class Member:
-    """An agent's process. `stage` is the last thing that it has reported."""
-
-    spec: Spec
-    process: Process
-    stage: str = "starting"
-    device: str = "cpu"
-    settings: dict[str, Any] = field(default_factory=dict)
-    declared: Collection[str] = ()
-    topics: Collection[str] = ()
-    state: list[bytes] = field(default_factory=list)
-
-
 class Fleet:
-    """`pause` is called whenever the fleet has to wait, and blocks until there may be news."""
+    """`pause` is called whenever the fleet has to wait, and blocks until there may be news.
+
+    A fleet that `is_trial` takes no clients and records nothing. It only shows whether agents fail.
+    """
 
     def __init__(
         self,
@@ -47,6 +45,7 @@ class Fleet:
         site: Site,
         ledger: Ledger,
         pause: Callable[[], None],
+        is_trial: bool = False,
     ) -> None:
         self.link = Link(endpoints["requests"], LAUNCHER)
         self.members: dict[str, Member] = {}
@@ -58,6 +57,9 @@ class Fleet:
         self.is_stirred = True
         """Whether anything may have happened since the last cut."""
         self.state_came_at = -inf
+        self.holding = Hold(self._tell, self._let_go)
+        self._is_trial, self._is_clock_paused = is_trial, True
+        self._opened_at = 0.0
         self._machines = site.machines
         self._plan, self._endpoints = plan, endpoints
         self._processes, self._ledger, self._pause = site.processes, ledger, pause
@@ -82,11 +84,12 @@ class Fleet:
             "segment": cut.segment,
             **topology.run.model_dump(),
         }
+        job["must_finish"] |= self._is_trial  # So that it says when it has gone quiet.
         if machines:
             machines.begin(self._tell)
             job |= {"listen": machines.listen, "keys": machines.keys}
         self.broker = self._start("plain", BROKER, "agentctl.broker.server", job)
-        self.link.send("restore", cut.broker)
+        self.link.send("restore", cut.broker, cut.set_aside)
         self._load({name: spec for name, spec in cut.specs.items() if name in local})
         if machines:
             on_waiting()
@@ -98,8 +101,8 @@ class Fleet:
 
     def open(self, cut: Cut, occasion: str | None) -> None:
         self.seat(self.members.values(), cut)
-        self.link.send("open")
-        self.is_open = True
+        self.link.send("open", not self._is_trial)
+        self.is_open, self._opened_at = True, time.monotonic()
         self.go(occasion)
 
     def launch(self, spec: Spec) -> Member:
@@ -133,7 +136,8 @@ class Fleet:
         for member in members:
             for chunk in chunks(cut.states.get(member.spec.name, b"")):
                 self._tell(member.process.address, "state", chunk)
-            self._tell(member.process.address, "restore", member.spec.name in cut.fresh)
+            name = member.spec.name
+            self._tell(member.process.address, "restore", name in cut.fresh, name in cut.swapped)
         self.wait_for("ready", members, seconds)
 
     def seat(self, members: Iterable[Member], cut: Cut) -> None:
@@ -143,7 +147,8 @@ class Fleet:
             self.link.send("seat", name, member.process.address, member.topics, name in cut.fresh)
             self.members[name] = member
 
-    def dismiss(self, members: Iterable[Member]) -> None:
+    def dismiss(self, members: Collection[Member]) -> None:
+        self.holding.forget(members)
         for member in members:
             del self._watched[member.process.address]
             member.process.kill()
@@ -154,18 +159,58 @@ class Fleet:
         ]
 
     def go(self, occasion: str | None = None) -> None:
-        self._order(self.members.values(), "running", "go", occasion, self._ledger.run_seconds)
+        self._let_go(list(self.members.values()), occasion)
 
-    def hold(self) -> Cut:
-        """Stops every agent between two hooks, until `go`, and returns the cut."""
-        self._gather_states()
+    def try_hold(self, members: Collection[Member] | None = None, for_good: bool = False) -> bool:
+        """One step towards having them all between two hooks, where they stay until `go`."""
+        members = self.members.values() if members is None else members
+        is_held = self.holding.advance(members, for_good)
+        self._set_clock()
+        limit = max(3 * self._plan.topology.run.checkpoint_seconds, 5)
+        for member in members:
+            if (refusal := member.refusal) and refusal.last - refusal.first > limit:
+                raise Unsavable(member.process, refusal.story)
+        return is_held
+
+    def hold(
+        self,
+        members: Collection[Member] | None = None,
+        for_good: bool = False,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Waits for that. `check` may raise to end the wait."""
+        members = self.members.values() if members is None else members
+
+        def pending() -> list[str]:
+            if self.try_hold(members, for_good):
+                return []
+            check()
+            patience = 0 if self.ending else inf if self.long_hooks() else _IDLE_SECONDS
+            for member in members:
+                if member.refusal and time.monotonic() - member.refusal.last > patience:
+                    raise Unsavable(member.process, member.refusal.story)
+            return [member.spec.name for member in members if member.stage == "holding"] or [BROKER]
+
+        self._wait(pending)
+
+    def long_hooks(self) -> dict[str, LongHook]:
+        return {name: member.hook for name, member in self.members.items() if member.hook}
+
+    def states_of(self, held: Collection[Member]) -> dict[str, bytes]:
+        self._order(held, "saving", "save")
+        self.wait_for("saved", held)
+        states = {member.spec.name: b"".join(member.state) for member in held}
+        for member in held:
+            member.state.clear()
+        return states
+
+    def cut(self) -> Cut:
+        """Of a fleet that is held."""
+        states = self.states_of(self.members.values())
         self._snapshot = []
         self.link.send("snapshot")
         self._wait(lambda: [] if self._snapshot else [BROKER])
         broker, segment = self._snapshot
-        states = {name: b"".join(member.state) for name, member in self.members.items()}
-        for member in self.members.values():
-            member.state.clear()
         return Cut(
             specs={name: member.spec for name, member in self.members.items()},
             states=states,
@@ -176,12 +221,25 @@ class Fleet:
             ledger=self._ledger.state_dict(),
         )
 
-    def stop(self) -> None:
-        self._order(self.members.values(), "stopping", "stop")
-        self.wait_for("stopped", self.members.values())
+    def stop(self, members: Collection[Member] | None = None) -> None:
+        """Runs `on_stop`."""
+        members = self.members.values() if members is None else members
+        self.holding.forget(members)
+        self._order(members, "stopping", "stop")
+        self.wait_for("stopped", members)
+
+    def let_broker_finish(self) -> None:
+        """So that its last answers are sent before the fleet is killed."""
+        self.link.send("exit")
+        until = time.monotonic() + 1
+        while self.broker.exit_code is None and time.monotonic() < until:
+            self._processes.wait([], 0.02)
+            self._processes.update()
 
     def close(self, is_last: bool) -> None:
         """The last fleet is asked, terminated, then killed. Any other is killed at once."""
+        if self.link.raw.closed:
+            return
         patience = 0.0
         if is_last:
             is_orderly = self.is_open and not _short_of("stopped", self.members.values())
@@ -207,7 +265,8 @@ class Fleet:
     def listen(self) -> None:
         """Takes in what has arrived, and raises the first trouble."""
         self._processes.update()
-        for _ in range(1000):
+        until = time.monotonic() + 0.2  # Commands must not wait for agents that log much.
+        while time.monotonic() < until:
             if not (frame := self.link.receive(0)):
                 if self._machines and not self.broker.frozen_since:
                     self._machines.check()  # Only now is it sure that no pulse is waiting.
@@ -235,19 +294,20 @@ class Fleet:
                 if frame[0] == "report":
                     machines.take(*frame[1:])
 
-    def _gather_states(self) -> None:
-        """While an agent is deep in a long hook the others run on, and are asked again after it."""
-        asked = list(self.members.values())
-        while asked:
-            self._order(asked, "saving", "save")
-            until = time.monotonic() + HOLD_SECONDS
-            self._wait(lambda: _short_of("saved", asked) if time.monotonic() < until else [])  # noqa: B023
-            late = [member for member in asked if member.stage != "saved"]
-            asked = [member for member in asked if member not in late] if late else []
-            for member in asked:
-                member.state.clear()
-            self._order(asked, "running", "go", None, self._ledger.run_seconds)
-            self.wait_for("saved", late)
+    def _let_go(self, members: list[Member], occasion: str | None = None) -> None:
+        seconds = self._ledger.run_seconds
+        if self._is_trial:
+            seconds = self._plan.cut.run_seconds + time.monotonic() - self._opened_at
+        self.holding.forget(members)
+        self._order(members, "running", "go", occasion, seconds)
+        self._set_clock()
+
+    def _set_clock(self) -> None:
+        """No `reply_by` may pass while an agent is kept from answering."""
+        is_paused = any(m.stage in ("held", "saving", "saved") for m in self.members.values())
+        if is_paused != self._is_clock_paused:
+            self._is_clock_paused = is_paused
+            self.link.send("pause", is_paused)
 
     def _wait(self, pending: Callable[[], list[str]]) -> None:
         while names := pending():
@@ -281,33 +341,54 @@ class Fleet:
             case ("report", address, report) if self._machines:
                 self._machines.take(address, report)
             case ("digest", digest, directory, is_stirred):
-                self._ledger.add_digest(digest)
+                if not self._is_trial:
+                    self._ledger.add_digest(digest)
                 self.directory, self.is_stirred = directory, is_stirred
             case ("snapshot", state, segment):
                 self._snapshot = state, segment
             case ("ending", ending):
                 self.ending = ending
-            case ("damage", story):
+            case ("damage", story) if not self._is_trial:
                 self._ledger.note("disk", story)
             case ("overflow", story):
                 self._troubles.append(Stuck(story))
 
     def _take_report(self, member: Member, report: Frame) -> None:
         match report:
-            case ("reports", reports):
-                self._ledger.add_reports(member.spec, reports)
+            case ("reports", reports, int(size)):
+                self._take_records(member, reports, size)
+            case ("held", number, waited, cost):
+                self.holding.take_held(member, number, float(waited), float(cost))
+            case ("unsavable", number, str(story)):
+                self.holding.take_refusal(member, number, story)
+            case ("long hook", seconds, str() | None as doing, str(place), outside, bytes(state)):
+                hook = member.hook = member.hook or LongHook(time.monotonic() - seconds)
+                hook.doing, hook.place, hook.outside = doing, place, outside
+                hook.fresh_state = state or hook.fresh_state
+            case ("hook ended",):
+                member.end_hook()
             case ("state", chunk):
                 member.state.append(chunk)
                 self.state_came_at = time.monotonic()
             case ("loaded", *details):
                 member.stage = "loaded"
                 member.device, member.settings, member.declared = details
-            case ("ready", topics):
+            case ("ready", topics, account):
                 member.stage, member.topics = "ready", topics
+                member.account = {key: list(map(str, names)) for key, names in account.items()}
             case ("saved" | "stopped" as stage,):
                 member.stage = stage
-            case ("failed", story, is_mistake):
-                self._troubles.append((Refused if is_mistake else Raised)(member.process, story))
+            case ("failed", story, is_mistake, outside):
+                kind = Refused if is_mistake else Raised
+                self._troubles.append(kind(member.process, story, outside))
+
+    def _take_records(self, member: Member, reports: list[Any], size: int) -> None:
+        if not self._is_trial:
+            self._ledger.add_reports(member.spec, reports)
+        member.unacknowledged += size
+        if member.unacknowledged >= REPORT_WINDOW // 2:
+            self._tell(member.process.address, "recorded", member.unacknowledged)
+            member.unacknowledged = 0
 
     def _start(self, kind: str, name: str, module: str, job: dict[str, Any]) -> Process:
         label = f"{name}/{next(_serials)}".encode()

@@ -14,7 +14,7 @@ from typing import Self, override
 from ..broker.mistakes import BadInput
 from .files import current_path, read_json, try_lock
 
-FORMAT = 1
+FORMAT = 2
 type PathLike = str | os.PathLike[str]
 
 
@@ -42,6 +42,7 @@ class RunFolder:
     slurm = _Entry("slurm")
     checkpoints = _Entry("checkpoints")
     code = _Entry("code")
+    set_aside = _Entry("set-aside.msgpack")
     logs = _Entry("logs")
     policies = _Entry("policies")
 
@@ -87,9 +88,18 @@ class RunFolder:
         folder = cls(path)
         if not folder.format.is_file():
             raise BadInput(f"{path} is not a run folder")
-        if (found := read_json(folder.format)) != FORMAT:
-            raise BadInput(f"{path} has format {found}, and this agentctl reads format {FORMAT}")
+        if (found := read_json(folder.format)) not in range(1, FORMAT + 1):
+            raise BadInput(f"{path} has format {found}, and this agentctl reads 1 to {FORMAT}")
         return folder
+
+    def raise_format(self) -> None:
+        """Format 1 differs only in its checkpoints, so the first new one migrates the folder."""
+        with self.format.open("rb+") as file:  # In place, as the launcher's lock is on it.
+            if file.read().strip() != (line := b"%d" % FORMAT):
+                file.seek(0)
+                file.write(line + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
 
     def discard(self) -> None:
         """Undoes `create`, for a run that never started."""

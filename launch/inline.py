@@ -5,6 +5,7 @@ They keep their sockets, so clients, swaps and checkpoints work as they do with 
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -18,11 +19,13 @@ from ..agents import Agent
 from ..agents import process as agent_process
 from ..agents.foreign import own_environments
 from ..agents.generators import global_state, set_global_state
+from ..agents.loading import place_in
 from ..broker.link import Link, Socket, wait_for_any
 from ..broker.server import Server
 from ..broker.wire import BROKER
 from .processes import Process, Processes
 from .topology import MAX_AGENTS
+from .troubles import Interrupted
 
 
 @dataclass(eq=False)
@@ -96,6 +99,10 @@ class AgentTurn(Turn):
         return self._link
 
     @property
+    def is_in_hook(self) -> bool:
+        return bool(self._process and not self._failed and self._process.runner.doing())
+
+    @property
     def agent(self) -> Agent | None:
         return self._process.runner.agent if self._process else None
 
@@ -163,6 +170,12 @@ class InlineProcesses(Processes):
                     turn.take()
             if any(socket in ready for socket in sockets) or time.monotonic() >= deadline:
                 return
+
+    @override
+    def interrupt_hook(self) -> None:
+        for turn in self._turns:
+            if isinstance(turn, AgentTurn) and turn.is_in_hook:
+                raise Interrupted(f"{turn.name} was interrupted at {place_in(sys._getframe())}")
 
     @override
     def end_all(self, patience: float) -> None:

@@ -13,7 +13,7 @@ from ..broker.wire import pack
 from .board import Board
 from .files import overwrite_json, read_json, replacing, write_json
 from .folder import RunFolder
-from .metrics import Metrics
+from .metrics import Metrics, apart_from_facts
 from .topology import Supervision
 from .traffic import Traffic
 
@@ -63,12 +63,12 @@ class Ledger:
             if kind == "policy":
                 self._save_policy(spec, *body)
                 continue
-            row = json.loads(body[0])
+            row = apart_from_facts(json.loads(body[0]), {"agent", "wall_seconds"})
             self.metrics.add(spec.name, row)
             if self._board:
                 self._board.add(spec.name, row)
             stamp = {"agent": spec.name, "wall_seconds": self.wall_seconds}
-            self._files["metrics"].write(json.dumps(stamp | row | stamp).encode() + b"\n")
+            self._files["metrics"].write(json.dumps(stamp | row).encode() + b"\n")
 
     def add_digest(self, digest: dict[str, Any]) -> None:
         self.changed = True

@@ -36,5 +36,10 @@ class LogReader:
     def _sizes(self) -> list[tuple[str, int]]:
         found = []
         with suppress(FileNotFoundError), os.scandir(self._folder.logs) as entries:
-            found = [(e.name[:-4], e.stat().st_size) for e in entries if e.name.endswith(".log")]
+            found = [(e.name[:-4], e.stat().st_size) for e in entries if _is_log(e)]
         return sorted(log for log in found if fnmatchcase(log[0], self._pattern))
+
+
+def _is_log(entry: os.DirEntry[str]) -> bool:
+    """A link could lead out of the run's folder."""
+    return entry.name.endswith(".log") and entry.is_file(follow_symlinks=False)

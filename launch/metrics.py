@@ -1,7 +1,7 @@
 """What agents have logged, as the screens need it."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 HISTORY = 32
@@ -9,6 +9,13 @@ FACTS = frozenset({"pid", "host", "device", "class", "restarts", "messages_sent"
 """What a summary says of each agent besides its metrics."""
 
 type Columns = dict[str, tuple[str, str]]
+
+
+def apart_from_facts(row: dict[str, Any], facts: Set[str] = FACTS) -> dict[str, Any]:
+    """A metric that is named like one of the `facts` beside it becomes `logged_NAME`."""
+    if facts.isdisjoint(row):
+        return row
+    return {f"logged_{key}" if key in facts else key: value for key, value in row.items()}
 
 
 def columns_for(logged: Iterable[str], chosen: Columns) -> Columns:

@@ -113,10 +113,10 @@ class Plan:
         self.topology = Topology.from_tables(tables)
 
     def occasion(self) -> str | None:
-        """Which hook the agents begin with, when they start from `cut`."""
-        if not self.cut.states:
-            return "start"
-        if self.cut.budget == self.topology.budget.model_dump(exclude_none=True):
+        """Which agents get `on_resume` when they start from `cut`, if any do."""
+        if not self.cut.states or self.cut.budget == self.topology.budget.model_dump(
+            exclude_none=True
+        ):
             return None
         return "resume" if self.cut.quiet else "resume-finished"
 

@@ -87,6 +87,9 @@ class Processes:
         """The agent object, if it lives in this process."""
         return None
 
+    def interrupt_hook(self) -> None:
+        """From a signal's handler. It raises if a hook is running in this very thread."""
+
     def update(self) -> None:
         for kind, hatchery in list(self._servers.items()):
             for address, event, value in hatchery.news():

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .logs import LogReader
-from .metrics import FACTS, Columns, columns_for
+from .metrics import FACTS, Columns, apart_from_facts, columns_for
 from .plan import Plan
 from .supervisor import Supervisor
 from .text import clock, figure, one_line
@@ -140,7 +140,10 @@ def _waiting(status: dict[str, Any]) -> str:
 def _live_rows(status: dict[str, Any]) -> Rows:
     agents = status["agents"].items()
     return _of_interest(
-        {n: a["metrics"] | {"messages_sent": a["messages_sent"]} for n, a in agents}
+        {
+            n: apart_from_facts(a["metrics"]) | {"messages_sent": a["messages_sent"]}
+            for n, a in agents
+        }
     )
 
 

@@ -8,10 +8,13 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from .fleet import Fleet, Member
+from .fleet import Fleet
 from .ledger import Ledger
+from .member import Member
+from .metrics import apart_from_facts
 from .plan import Plan
 from .processes import Process
+from .waits import STUCK_SECONDS
 
 
 def summarise(
@@ -31,7 +34,7 @@ def summarise(
             "restarts": restarts,
             "messages_sent": sent[name],
         }
-        agents[name] = facts | ledger.metrics.values[name] | facts
+        agents[name] = facts | apart_from_facts(ledger.metrics.values[name])
     return {
         "system": plan.topology.system,
         "status": status,
@@ -81,6 +84,7 @@ def describe(plan: Plan, fleet: Fleet, ledger: Ledger, gauge: Gauge) -> dict[str
         | {
             "host": member.process.host,
             "state": _state(member, fleet),
+            "hook": member.hook and member.hook.describe(),
             "class": member.spec.class_name,
             "device": member.device,
             "mailbox": fleet.directory.get(name, {}).get("mailbox", 0),
@@ -109,4 +113,6 @@ def _state(member: Member, fleet: Fleet) -> str:
         return "waiting"
     if member.stage in ("starting", "loaded", "ready"):
         return "starting"
+    if member.hook and member.hook.seconds > STUCK_SECONDS:
+        return "busy"
     return fleet.directory.get(member.spec.name, {}).get("state", "running")

@@ -4,17 +4,16 @@ import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from math import inf
 from typing import Any
 
-from ..agents.spec import Spec
 from ..broker.link import Door
 from ..broker.mistakes import BadInput
-from ..broker.wire import BROKER, unpack
-from . import checkpoints
+from ..broker.wire import unpack
+from . import waits
+from .checkpointer import Checkpointer
 from .checkpoints import Cut
 from .fleet import Fleet
 from .hatchery import Hatchery
@@ -22,16 +21,18 @@ from .ledger import Ledger
 from .live import keep_findable, private_sockets
 from .machines import RemoteProcess
 from .plan import Plan
+from .recovery import Recovery, failure_of
 from .site import Site, stopping_signals
 from .status import Gauge, describe, summarise
-from .swap import Probation, Swap, SwapRefused, hand_over
+from .stop import SLURM_SECONDS, Stop
+from .swap import Probation, Swap
+from .swapper import Swapper
 from .traffic import party
-from .troubles import Lost, Overdue, Raised, Refused, Stuck
+from .troubles import Interrupted, Lost, Overdue, Raised, Refused, Stuck, Unsavable
 
 TICK = 0.25
-STOP_SECONDS = 5  # How long a stop waits for its checkpoint.
 LAST_ROUND_SECONDS = 60  # How far past `--seconds` agents that keep their own time may go.
-CHECKPOINT_SHARE = 0.02  # Checkpoints are spaced out so that they take no more of the time.
+TRIAL_SECONDS = 120  # The longest that a trial fleet runs.
 
 
 class Supervisor:
@@ -50,12 +51,8 @@ class Supervisor:
         self._on_ready, self._on_tick = on_ready, on_tick
         self._announced = self._started = False
         self._signals: set[int] = set()
-        self._stop_by = inf
-        self._recoveries = 0
-        self._is_unsaved = False
-        self._probation, self._gauge = Probation(), Gauge()
-        self._swaps: deque[tuple[bytes, Swap]] = deque()
-        self._tick_due = self._summary_due = self._checkpoint_due = 0.0
+        self._stop, self._probation, self._gauge = Stop(), Probation(), Gauge()
+        self._tick_due = self._summary_due = 0.0
 
     @property
     def interrupted(self) -> bool:
@@ -71,10 +68,11 @@ class Supervisor:
             raise
 
     def stop(self) -> None:
-        self._stop_by = min(self._stop_by, time.monotonic() + STOP_SECONDS)
+        self._stop.ask()
 
     def status(self) -> dict[str, Any]:
-        return describe(self.plan, self._fleet, self._ledger, self._gauge)
+        status = describe(self.plan, self._fleet, self._ledger, self._gauge)
+        return status | {"checkpoint_age": round(self._checkpointer.age, 1)}
 
     def _run(self) -> dict[str, Any]:
         folder = self.plan.folder
@@ -86,6 +84,12 @@ class Supervisor:
             stack.callback(self._ledger.close)
             self._control = stack.enter_context(Door(self._endpoints["control"]))
             self.site = site = Site(self.plan, self._ledger, private, stack)
+            saver = self._checkpointer = Checkpointer(
+                self.plan, self._ledger, self._probation, self._note
+            )
+            parts = self.plan, site, saver, self._probation, self._note
+            self._recovery = Recovery(*parts)
+            self._swapper = Swapper(*parts, self._recovery, self._is_ending)
             if self._hatchery:
                 site.offer(self._hatchery)
             if site.allocation and site.machines:
@@ -104,24 +108,26 @@ class Supervisor:
                 stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
 
     def _interrupt(self, number: int, *_: object) -> None:
-        if self.interrupted and number == signal.SIGINT:
-            self._stop_by = -inf  # A second Ctrl-C gives up on the checkpoint.
+        if number == signal.SIGINT:  # A second Ctrl-C gives up.
+            self._stop.ask(is_attended=True, seconds=0 if self._stop.is_asked else inf)
+            if self._stop.is_given_up:
+                self.site.processes.interrupt_hook()
+        else:
+            self._stop.ask(seconds=SLURM_SECONDS if self.plan.topology.run.on == "slurm" else inf)
         self._signals.add(number)
-        self.stop()
 
     def _see_through(self) -> str:
         """Runs one fleet after another, until one ends for good. Returns the status."""
         while True:
-            self._fleet = Fleet(self.plan, self._endpoints, self.site, self._ledger, self._pause)
-            is_last = True
+            fleet = Fleet(self.plan, self._endpoints, self.site, self._ledger, self._pause)
+            self._fleet = fleet
             try:
                 self._start()
                 return self._serve()
             except Overdue as overdue:
-                if self._fleet.is_open:
-                    text = f"{overdue} did not answer in time, so the last checkpoint stands"
-                    self._note("stop", text)
-                return "stopped"
+                return self._give_up(waits.who(fleet, str(overdue)))
+            except Interrupted as interruption:
+                return self._give_up(str(interruption))
             except BadInput as mistake:
                 if not self._announced:
                     raise
@@ -131,14 +137,58 @@ class Supervisor:
                 self.error = f"cannot write to {self.plan.folder}: {error.strerror}"
                 return "failed"
             except (Lost, Raised, Stuck) as trouble:
-                remedies = (self._turn_away, self._recover, self._undo_swap)
-                if not any(remedy(trouble) for remedy in remedies):
-                    return self._fail(trouble)
-                if self._stop_by < inf:
-                    return "stopped"
-                is_last = False
+                if status := self._deal_with(trouble):
+                    return status
+                fleet.close(is_last=False)
             finally:
-                self._fleet.close(is_last)
+                fleet.close(is_last=True)
+
+    def _deal_with(self, trouble: Lost | Raised | Stuck) -> str | None:
+        """Returns the run's status, or None if a new fleet can go on."""
+        fleet, seconds = self._fleet, self._unsaved_seconds
+        if isinstance(trouble, Lost) and self._stop.is_asked:
+            return self._give_up(str(trouble))
+        if isinstance(trouble, Raised) and not self._recovery.is_on_probation(trouble):
+            if trouble.outside:
+                order = trouble.process.name, *trouble.outside, failure_of(trouble)
+                fleet.link.send("withdraw if plain", *order)
+                fleet.let_broker_finish()
+            elif isinstance(trouble, Unsavable):
+                self._save_policies()
+
+        def fails(cut: Cut) -> bool:
+            fleet.close(is_last=False)
+            return self._try(cut, min(1.5 * seconds + 2, TRIAL_SECONDS))
+
+        try:
+            is_mended = self._recovery.mend(trouble, fleet, fails)
+        except Overdue:  # It was stopped during a trial.
+            is_mended = False
+        if not is_mended:
+            return self._fail(trouble)
+        return self._give_up("the fleet had to go back") if self._stop.is_asked else None
+
+    def _try(self, cut: Cut, seconds: float) -> bool:
+        """Whether a fleet that starts from `cut` fails within that time."""
+        failed, where = self._fleet, (self._endpoints, self.site, self._ledger)
+        fleet = self._fleet = Fleet(self.plan, *where, self._pause, is_trial=True)
+        try:
+            fleet.load(cut, lambda: None)
+            fleet.open(cut, self.plan.occasion())
+            until = time.monotonic() + seconds
+            while not fleet.ending and time.monotonic() < until:
+                if self._stop.is_asked:
+                    raise Overdue
+                self._pause()
+                fleet.listen()
+            if fleet.ending and (fleet.ending[0] or self.plan.topology.run.must_finish):
+                _check_ending(*fleet.ending)
+        except Lost, Raised, Stuck:
+            return True
+        finally:
+            fleet.close(is_last=False)
+            self._fleet = failed
+        return False
 
     def _start(self) -> None:
         plan, fleet = self.plan, self._fleet
@@ -152,9 +202,11 @@ class Supervisor:
             plan.complete({member.spec.role: member.settings for member in local}, declared)
         self._ledger.go_back(plan.cut.ledger)
         fleet.open(plan.cut, plan.occasion())
-        self._checkpoint_due = time.monotonic() + plan.topology.run.checkpoint_seconds
+        self._checkpointer.begin()
         if not self._started:
             self._started = True
+            for name, member in fleet.members.items():
+                plan.notes += (f"{name}: {note}" for note in member.account.get("notes", ()))
             plan.write_config()
             self._announce()
 
@@ -173,104 +225,76 @@ class Supervisor:
             self._on_ready()
 
     def _serve(self) -> str:
-        fleet, topology = self._fleet, self.plan.topology
-        last_round = LAST_ROUND_SECONDS if topology.run.must_finish else 0
-        time_limit = (topology.budget.seconds or inf) + last_round
+        fleet = self._fleet
         while True:
-            if self._stop_by < inf:
-                return self._end(fleet.hold(), "stopped")
-            if self._ledger.run_seconds >= time_limit:
-                return self._end(fleet.hold(), "finished")
+            if self._is_ending():
+                status = "stopped" if self._stop.is_asked else "finished"
+                self._stop.ask()
+                self._stop.wait_for_hooks(fleet)
+                fleet.hold(for_good=True)
+                return self._end(status)
             if fleet.ending:
-                cut = fleet.hold()
+                fleet.hold()
+                cut = fleet.cut()
                 if fleet.ending:  # A client's message may have come in the meantime.
                     _check_ending(*fleet.ending)
-                    return self._end(cut, "finished")
+                    return self._end("finished", cut)
                 fleet.go()
-            elif self._swaps:
-                self._swap()
+            elif self._swapper.queue:
+                self._control.send(*self._swapper.swap(fleet))
             elif self.plan.folder.path != self._folder_path:
                 self._follow_folder()
             elif specs := fleet.misplaced():
-                self._move(specs)
-            elif time.monotonic() >= self._checkpoint_due and self._has_moved_on():
-                self._checkpoint()
+                self._swapper.move(fleet, specs)
             else:
+                self._checkpointer.step(fleet)
                 self._pause()
                 fleet.listen()
 
-    def _has_moved_on(self) -> bool:
-        """Since the last checkpoint. Under a budget of time, so has an idle fleet."""
-        return self._fleet.is_stirred or bool(self.plan.topology.budget.seconds) or self._is_unsaved
+    def _is_ending(self) -> bool:
+        topology = self.plan.topology
+        last_round = LAST_ROUND_SECONDS if topology.run.must_finish else 0
+        time_limit = (topology.budget.seconds or inf) + last_round
+        return self._stop.is_asked or self._ledger.run_seconds >= time_limit
 
-    def _checkpoint(self) -> None:
-        began = time.monotonic()
-        cut = self._fleet.hold()
-        self._fleet.go()
-        self._keep(cut)
-        now, least = time.monotonic(), self.plan.topology.run.checkpoint_seconds
-        self._checkpoint_due = now + max(least, (now - began) / CHECKPOINT_SHARE)
+    @property
+    def _unsaved_seconds(self) -> float:
+        return max(self._ledger.run_seconds - self.plan.cut.run_seconds, 0)
 
-    def _keep(self, cut: Cut) -> bool:
-        """Makes `cut` the one to go back to. False if it could not be written."""
-        self.plan.cut, self._is_unsaved = cut, True
-        oldest = min([cut.segment, *(trial.before.segment for trial in self._probation.trials())])
+    def _end(self, status: str, cut: Cut | None = None) -> str:
+        fleet = self._fleet
+        kept = self._checkpointer.keep(cut or fleet.cut(), is_new=True)
+        self._stop.wait_for_on_stop()
+        fleet.deadline = inf
         try:
-            self._ledger.flush(durable=True)
-            checkpoints.save(cut, self.plan.folder.checkpoints, oldest)
-        except OSError as error:
-            self._note("disk", f"a checkpoint failed ({error.strerror}); the previous one stands")
-            return False
-        self._is_unsaved = False
-        return True
-
-    def _end(self, cut: Cut, status: str) -> str:
-        kept = self._keep(cut)
-        if self._stop_by > -inf:  # For `on_stop`, whatever the checkpoint took.
-            self._stop_by = max(self._stop_by, time.monotonic()) + 2
-        self._fleet.stop()
+            fleet.stop()
+        except Overdue as overdue:
+            why = waits.who(fleet, str(overdue))
+            self.error = f"{why}. The checkpoint is whole, and `resume` will run on_stop again"
         if not kept:
-            self.error = (
-                "the last checkpoint could not be written, so `resume` will repeat some work"
-            )
+            self.error = f"the last checkpoint could not be written. {self._lost_work()}"
         return status if kept else "failed"
 
-    def _swap(self) -> None:
-        """The command stays queued until it has an answer, so a recovery tries it again."""
-        asker, swap = self._swaps[0]
-        try:
-            answer = "done", self._carry_out(swap)
-        except BadInput as error:
-            answer = "bad input", str(error)
-        except SwapRefused as refusal:
-            answer = "bad input" if isinstance(refusal.trouble, Refused) else "failed", str(refusal)
-            self._note("refusal", str(refusal))
-        except OSError as error:
-            answer = "failed", f"the swap cannot be saved: {error.strerror}"
-        self._swaps.popleft()
-        self._control.send(asker, answer)
+    def _give_up(self, why: str) -> str:
+        if self._fleet.is_open:
+            self.error = f"{why}. {self._lost_work()}"
+            self._recovery.give_up_on_hooks(self._fleet)
+            if not self._stop.is_given_up:
+                self._save_policies()
+        return "stopped"
 
-    def _carry_out(self, swap: Swap) -> dict[str, Any]:
-        specs = swap.specs(self._fleet, self.plan)
-        seconds = self.plan.topology.run.probation_seconds
-        trial, pause = hand_over(self._fleet, specs, swap.fresh, seconds)
-        self._probation.add(trial)
-        self._note("swap", f"swapped {trial.names} to {trial.class_name}", agents=list(specs))
-        if not self._keep(trial.applied_to(trial.before)):
-            raise SwapRefused("the swap took effect, but could not be written to disk")
-        return {"agents": list(specs), "class": trial.class_name, "pause_seconds": round(pause, 4)}
+    def _lost_work(self) -> str:
+        place = "the last checkpoint" if self.plan.cut.states else "the start"
+        seconds = self._unsaved_seconds
+        return f"The last {seconds:.1f} seconds of work are lost: `resume` goes on from {place}"
 
-    def _move(self, specs: dict[str, Spec]) -> None:
-        """A move to another machine is a swap for the same class."""
-        try:
-            hand_over(self._fleet, specs, fresh=False, seconds=0)
-        except SwapRefused as refusal:
-            trouble = refusal.trouble
-            if not (trouble and self.site.turn_away(trouble.process, str(trouble))):
-                self._note("refusal", str(refusal))
-            return
-        hosts = (f"{name} to {self._fleet.members[name].process.host}" for name in specs)
-        self._note("machine", f"moved {', '.join(hosts)}", agents=list(specs))
+    def _save_policies(self) -> None:
+        """There is no last checkpoint, but those that are not stuck can still run `on_stop`."""
+        fleet = self._fleet
+        self._stop.wait_for_on_stop()
+        fleet.deadline = inf
+        with suppress(Overdue, Lost, Raised, Stuck):
+            fleet.stop([member for member in fleet.members.values() if not member.hook])
 
     def _follow_folder(self) -> None:
         """Agents that may yet import more of the stored code get processes that know its path."""
@@ -283,7 +307,7 @@ class Supervisor:
             and not isinstance(member.process, RemoteProcess)
         }
         if specs:
-            self._move(specs)
+            self._swapper.move(self._fleet, specs)
         self._note("folder", f"the run's folder is now {self._folder_path}")
 
     def _stay_reachable(self) -> None:
@@ -292,42 +316,16 @@ class Supervisor:
         if not all((self._private / name).exists() for name in self._endpoints):
             self._fleet.link.send("rebind")
 
-    def _turn_away(self, trouble: Exception) -> bool:
-        if not isinstance(trouble, Refused) or self._fleet.is_open:
-            return False
-        return self.site.turn_away(trouble.process, str(trouble))
-
-    def _recover(self, trouble: Exception) -> bool:
-        limit = self.plan.topology.run.recoveries
-        if not isinstance(trouble, Lost) or self._recoveries >= limit:
-            return False
-        self._recoveries += 1
-        place = "the last checkpoint" if self.plan.cut.states else "the start"
-        text = f"{trouble}, so the fleet goes back to {place} ({self._recoveries} of {limit})"
-        self._note("recovery", text, agents=[trouble.process.name])
-        return True
-
-    def _undo_swap(self, trouble: Exception) -> bool:
-        suspect = trouble.process.name if isinstance(trouble, Raised | Lost) else None
-        if not (undone := self._probation.undo(suspect)):
-            return False
-        cut, trial = undone
-        text = (
-            f"the swap of {trial.names} to {trial.class_name} is undone, as it failed:\n{trouble}"
-        )
-        self._note("rollback", text, agents=list(trial.specs))
-        self._keep(cut)
-        return True
-
     def _fail(self, trouble: Exception) -> str:
         self.error = str(trouble)
         if isinstance(trouble, Lost):
-            self.error += f", and the run has used its {self._recoveries} recoveries"
+            self.error += f", and the run has used its {self._recovery.spent} recoveries"
         elif isinstance(trouble, Raised):
             name = trouble.process.name
             if isinstance(trouble, Refused) and not self._announced:
                 raise BadInput(f"{name} in {self.plan.source or self.plan.folder}: {trouble}")
-            self.error = f"{'the broker' if name == BROKER else name} failed:\n{trouble}"
+            self.error = failure_of(trouble)
+            self.error += f".\n{self._lost_work()}" if isinstance(trouble, Unsavable) else ""
             self._ledger.write_log(name, f"{trouble}\n".encode(errors="replace"))
         return "failed"
 
@@ -340,30 +338,32 @@ class Supervisor:
         if now >= self._tick_due and self._announced:
             self._tick_due = now + TICK
             self._stay_reachable()
+            purpose = "swap" if self._swapper.queue else "checkpoint"
+            is_last = self._stop.is_asked or any(
+                member.stage == "stopping" for member in self._fleet.members.values()
+            )
+            for name, text in waits.news(self._fleet, "stop" if is_last else purpose):
+                self._note("wait", text, agents=[name])
             self._on_tick(self)
             if self._ledger.changed and now >= self._summary_due:
                 self._write_summary("running")
-        if self._stop_by < inf:  # Before the fleet has opened there is nothing to save.
-            self._fleet.deadline = self._deadline() if self._fleet.is_open else -inf
+        if self._stop.is_asked:
+            self._fleet.deadline = self._stop.deadline(self._fleet)
         elif self.site.allocation and (story := self.site.allocation.trouble()):
             raise Stuck(story)
-
-    def _deadline(self) -> float:
-        """A stop does not give up on a large state while it keeps arriving."""
-        if self._stop_by == -inf:
-            return -inf
-        return max(self._stop_by, self._fleet.state_came_at + STOP_SECONDS)
 
     def _obey(self, asker: bytes, command: tuple[Any, ...]) -> None:
         match command:
             case ("status", since):
                 traffic = {} if since is None else {"traffic": self._ledger.traffic.report(since)}
                 self._control.send(asker, ("done", self.status() | traffic))
-            case ("down",):
-                self.stop()
-                self._control.send(asker, ("done", (os.getpid(), len(self._ledger.events))))
+            case ("down", seconds):
+                self._stop.ask(is_attended=True, seconds=seconds)
+                # A run in a thread of a user's program ends long before that process does.
+                is_own_process = threading.current_thread() is threading.main_thread()
+                self._control.send(asker, ("done", os.getpid() if is_own_process else None))
             case ("swap", *arguments):
-                self._swaps.append((asker, Swap(*arguments)))
+                self._swapper.queue.append((asker, Swap(*arguments)))
 
     def _note(self, kind: str, text: str, **details: Any) -> None:
         self._ledger.note(kind, text, **details)

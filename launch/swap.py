@@ -1,10 +1,11 @@
 """Replacing agents live. A swap is a cut from which some agents go on in a new class."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..agents.settings import merge
 from ..agents.spec import Spec
@@ -12,10 +13,12 @@ from ..broker.mistakes import BadInput, suggest
 from . import sources
 from .checkpoints import Cut
 from .fleet import Fleet
+from .member import Member
 from .options import assign, read_assignments
 from .plan import Plan
 from .topology import check_target
-from .troubles import Trouble
+from .troubles import Trouble, Unsavable
+from .waits import STUCK_SECONDS
 
 LOAD_SECONDS = 60
 
@@ -45,6 +48,8 @@ class Swap:
             target, home = check_target(self.target), Path(self.home)
             update = sources.gather(target, home, packages, plan.folder.code)
             update |= {"settings": settings, "offered": merge(spec.offered, spec.settings)}
+            # The same code as before is not refused for what it has always done.
+            update["is_checked"] = spec.is_checked or update["bundle"] != spec.bundle
             specs[spec.name] = spec.model_copy(update=update)
         return specs
 
@@ -68,7 +73,8 @@ class Trial:
 
     def applied_to(self, cut: Cut) -> Cut:
         fresh = cut.fresh | self.specs.keys() if self.fresh else cut.fresh
-        return replace(cut, specs=cut.specs | self.specs, fresh=frozenset(fresh))
+        swapped = frozenset(cut.swapped | self.specs.keys())
+        return replace(cut, specs=cut.specs | self.specs, fresh=frozenset(fresh), swapped=swapped)
 
 
 class Probation:
@@ -107,28 +113,110 @@ class SwapRefused(Exception):
         self.trouble = trouble
 
 
+class _IsStuck(Exception):
+    """An agent that is to start afresh will not come to the end of its hook."""
+
+
+class Handover(NamedTuple):
+    trial: Trial
+    pause: float
+    """How long the fleet was held."""
+    is_new_cut: bool
+    accounts: dict[str, dict[str, list[str]]]
+    withdrawn: list[tuple[tuple[str, int], str]]
+    """The messages from outside that were taken from a stuck agent, and why."""
+
+
 def hand_over(
-    fleet: Fleet, specs: dict[str, Spec], fresh: bool, seconds: float
-) -> tuple[Trial, float]:
-    """Moves agents into new processes. Returns the trial, and how long the fleet was held."""
+    fleet: Fleet, plan: Plan, specs: dict[str, Spec], fresh: bool, check: Callable[[], None]
+) -> Handover:
+    """Moves agents into new processes. While it waits for a hook, `check` may refuse the swap."""
+    if fleet.holding.is_under_way:
+        fleet.go()  # Those that a checkpoint holds must not wait for the new processes.
     old = [fleet.members[name] for name in specs]
     new = [fleet.launch(spec) for spec in specs.values()]
-    held = None
     try:
         fleet.wait_for("loaded", new, LOAD_SECONDS)
-        held = time.monotonic()
-        trial = Trial(fleet.hold(), specs, fresh, held + seconds)
-        fleet.restore(new, cut := trial.applied_to(trial.before), LOAD_SECONDS)
-    except Trouble as trouble:
-        if trouble.process not in [member.process for member in new]:
+        states, held = _hold(fleet, old, fresh, check)
+        before = plan.cut if states is not None else fleet.cut()
+        trial = Trial(before, specs, fresh, held + plan.topology.run.probation_seconds)
+        cut = trial.applied_to(before)
+        fleet.restore(new, replace(cut, states=cut.states | (states or {})), LOAD_SECONDS)
+    except (Trouble, SwapRefused) as trouble:
+        is_theirs = isinstance(trouble, Trouble) and trouble.process in [m.process for m in new]
+        if not (is_theirs or isinstance(trouble, Unsavable | SwapRefused)):
             raise
         fleet.dismiss(new)
-        if held:
-            fleet.go()
+        fleet.go()
+        if isinstance(trouble, SwapRefused):
+            raise
         story = f"swap refused: {trouble}\n{trouble.process.name} is still running."
         raise SwapRefused(story, trouble) from None
+    withdrawn = _withdraw_repeats(fleet, old, specs) if states is not None else []
     fleet.seat(new, cut)
     fleet.go()
     pause = time.monotonic() - held
     fleet.dismiss(old)
-    return trial, pause
+    return Handover(trial, pause, states is None, {m.spec.name: m.account for m in new}, withdrawn)
+
+
+def _hold(
+    fleet: Fleet, old: list[Member], fresh: bool, check: Callable[[], None]
+) -> tuple[dict[str, bytes] | None, float]:
+    """Holds the fleet. Returns None, and the time at which the last agent came to rest.
+
+    If one of `old` is stuck there can be no new cut, so it returns their states instead of None.
+    """
+
+    def is_stuck(member: Member) -> bool:
+        return fresh and bool(member.hook) and member.hook.seconds > STUCK_SECONDS
+
+    def check_stuck() -> None:
+        if any(map(is_stuck, old)):
+            raise _IsStuck
+        check()
+
+    try:
+        fleet.hold(check=check_stuck)
+    except _IsStuck:
+        stuck = {m: m.hook.fresh_state for m in old if m.hook and is_stuck(m)}
+        fleet.hold(rest := [member for member in old if member not in stuck], check=check)
+        states = {member.spec.name: state for member, state in stuck.items() if state}
+        return states | fleet.states_of(rest), time.monotonic()
+    return None, time.monotonic() - fleet.holding.cost
+
+
+def _withdraw_repeats(
+    fleet: Fleet, old: list[Member], specs: dict[str, Spec]
+) -> list[tuple[tuple[str, int], str]]:
+    """The same code would get stuck on the same message from outside again."""
+    withdrawn = []
+    for member in old:
+        name, hook, spec = member.spec.name, member.hook, specs[member.spec.name]
+        is_same = (spec.bundle, spec.class_name) == (member.spec.bundle, member.spec.class_name)
+        if hook and hook.outside and is_same:
+            reason = f"{name} was stuck on it, at {hook.place}"
+            fleet.link.send("withdraw", name, *hook.outside, reason)
+            withdrawn.append((hook.outside, reason))
+    return withdrawn
+
+
+def describe(accounts: dict[str, dict[str, list[str]]]) -> list[str]:
+    """Lines on what became of the agents' attributes. Agents that agree share them."""
+    titles = {
+        "kept": "kept",
+        "new": "new",
+        "dropped": "dropped",
+        "overriding": "kept, though setup now gives another value",
+    }
+    lines: dict[str, list[str]] = {}
+    for name, account in accounts.items():
+        said = [
+            f"{title}: {', '.join(account[k])}" for k, title in titles.items() if account.get(k)
+        ]
+        for line in [*said, *account.get("notes", ())]:
+            lines.setdefault(line, []).append(name)
+    return [
+        line if len(names) == len(accounts) else f"{', '.join(names)}: {line}"
+        for line, names in lines.items()
+    ]

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter, deque
 from typing import Any
 
-from ..broker.wire import CLIENT_PREFIX
+from ..broker.wire import is_client
 
 TAIL = 400
 
@@ -81,5 +81,4 @@ class Traffic:
 
 def party(name: str) -> str:
     """Outside clients come and go, so they count as one."""
-    is_guest = name.startswith(CLIENT_PREFIX) and len(name) >= len(CLIENT_PREFIX) + 10
-    return "(outside)" if is_guest else name
+    return "(outside)" if is_client(name) else name

@@ -4,11 +4,16 @@ from .processes import Process
 
 
 class Trouble(Exception):
-    """Something is wrong with one process."""
+    """Something is wrong with one process.
 
-    def __init__(self, process: Process, story: str) -> None:
+    If it was handling a message from outside the run, `outside` is the sender and the checksum.
+    """
+
+    def __init__(
+        self, process: Process, story: str, outside: tuple[str, int] | None = None
+    ) -> None:
         super().__init__(story)
-        self.process = process
+        self.process, self.outside = process, outside
 
 
 class Lost(Trouble):
@@ -23,9 +28,17 @@ class Refused(Raised):
     """It found a mistake in what the user gave it."""
 
 
+class Unsavable(Raised):
+    """Its state cannot be saved, and later hooks have not changed that."""
+
+
 class Stuck(Exception):
     """The agents cannot go on, though none of them has raised."""
 
 
 class Overdue(Exception):
     """The deadline passed while the named processes had yet to answer."""
+
+
+class Interrupted(BaseException):
+    """Ctrl-C has ended the hook of an inline agent, which must not be able to catch it."""

@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Callable
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from ..live import RunFailed, find_live
 from ..logs import LogReader
 from ..text import clock, one_line, printable, size
 from . import json_option, print_json, print_table, run_option
+
+_INFORM_SECONDS = 3  # How long `send --inform` stays to hear whether its message fails.
 
 
 @click.command()
@@ -38,6 +42,10 @@ def ps(run: str | None, as_json: bool) -> None:
         for name, agent in status["agents"].items()
     )
     print_table([title.upper() for title in ("agent", *words, "cpu", "memory")], rows)
+    click.echo(f"The last checkpoint is {status['checkpoint_age']:.0f} s old.")
+    for name, agent in status["agents"].items():
+        if agent["hook"]:
+            click.echo(one_line(f"{name} has been {agent['hook']}"))
     for event in status["events"][-3:]:
         click.echo(f"[{clock(event['wall_seconds'])}] {printable(event['text'])}")
 
@@ -113,7 +121,7 @@ def send(
     with connect(run) as client:
         if request is None:
             client.inform(agent, content, timeout)
-            client.flush()
+            client.wait_until_handled(min(_INFORM_SECONDS, inf if timeout is None else timeout))
             if as_json:
                 print_json(None)
             return
@@ -140,8 +148,9 @@ def swap(
     AGENT is a name or a glob, and package.module:Class works too. If the new class fails within
     its first minute, the old one takes over again.
     """
-    with Control(find_live(run)) as control:
-        done = control.ask("swap", agent, target, str(Path.cwd()), settings, fresh)
+    with Control(folder := find_live(run)) as control:
+        order = agent, target, str(Path.cwd()), settings, fresh
+        done = control.ask("swap", *order, meanwhile=_notices(folder, " waits for "))
     if as_json:
         print_json(done)
     else:
@@ -149,23 +158,50 @@ def swap(
         click.echo(
             one_line(f"Swapped {names} to {done['class']}. The fleet paused {pause:.0f} ms.")
         )
+        for line in done["notes"]:
+            click.echo(f"  {one_line(line)}")
 
 
 @click.command()
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    metavar="S",
+    help="Give up on running hooks after this long, and keep the last checkpoint.",
+)
 @run_option
 @json_option
-def down(run: str | None, as_json: bool) -> None:
-    """Save a checkpoint and stop a run."""
+def down(timeout: float | None, run: str | None, as_json: bool) -> None:
+    """Save a checkpoint and stop a run.
+
+    It waits for running hooks and for on_stop. Ctrl-C gives up on them.
+    """
     with Control(folder := find_live(run)) as control:
-        summary, news = control.down()
-    for event in news:
-        click.echo(printable(event["text"]), err=True)
+        show = _notices(folder)
+        try:
+            summary = control.down(inf if timeout is None else timeout, show)
+        except KeyboardInterrupt:
+            summary = control.down(0, show)
+    show()
     if as_json:
         print_json(summary)
     if error := summary.get("error"):
         raise RunFailed(error)
     if not as_json:
         click.echo(f"{folder} is {summary['status']}. Go on with: agentctl resume {folder}")
+
+
+def _notices(folder: RunFolder, part: str = "") -> Callable[[], None]:
+    """A function that shows the launcher's new lines, if they have `part` in them."""
+    reader = LogReader(folder, "launcher")
+    reader.skip_to_end()
+
+    def show() -> None:
+        for _, line in reader.new_lines():
+            if part in line:
+                click.echo(line, err=True)
+
+    return show
 
 
 def _read_json(text: str) -> Any:

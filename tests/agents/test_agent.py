@@ -8,7 +8,6 @@ from bench import Bench
 
 from agentctl.agents import Agent
 from agentctl.broker import Message
-from agentctl.launch import BadInput
 
 
 class Diarist(Agent):
@@ -91,7 +90,7 @@ class Beginner(Agent):
         self.optimiser = torch.optim.SGD([self.scale], 0.1, momentum=0.9)
         self.table = defaultdict(lambda: defaultdict(float))
         self._memory = deque(maxlen=2)
-        self.budget, self.marks = 100, bytearray()
+        self.purse, self.marks = 100, bytearray()
         self.same_rng = self.rng
         self.fixtures(lock=object())
 
@@ -99,10 +98,10 @@ class Beginner(Agent):
         self.optimiser.zero_grad()
         self.nets["heads"][0](self.scale * torch.rand(1)).backward()
         self.optimiser.step()
-        self.table["state"][self.budget] += self.same_rng.random() + self.rng.random()
+        self.table["state"][self.purse] += self.same_rng.random() + self.rng.random()
         self._memory.append(self.scale.item())
-        self.budget -= 1
-        self.marks.append(self.budget)
+        self.purse -= 1
+        self.marks.append(self.purse)
         return dict(self.table["state"]), list(self._memory), list(self.marks)
 
 
@@ -114,17 +113,3 @@ def test_a_beginners_attributes_all_survive():
     new = Bench(Beginner, "another-seed")
     new.runner.restore(saved, fresh=False)
     assert [new.agent.step() for _ in range(3)] == expected
-
-
-def test_an_attribute_that_cannot_be_saved_is_named():
-    bench = Bench(Diarist)
-    bench.agent.callback = [print]
-    with pytest.raises(BadInput, match="the attribute 'callback' cannot be saved"):
-        bench.runner.save()
-
-
-def test_a_network_that_setup_does_not_make_is_not_restored_as_a_dict():
-    old = Bench(Diarist)
-    old.agent.net = torch.nn.Linear(1, 1)
-    with pytest.raises(ValueError, match=r"'net'.*setup must make"):
-        Bench(Diarist).runner.restore(b"".join(old.runner.save()), fresh=False)

@@ -1,6 +1,12 @@
 import random
 from collections import Counter, OrderedDict, deque, namedtuple
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import urlsplit
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import msgpack
 import numpy as np
@@ -12,7 +18,9 @@ from hypothesis.extra import numpy as hnp
 
 from agentctl.broker import CodecError, Message, decode, encode
 from agentctl.broker.codec import encode_in_pieces
+from agentctl.broker.records import Record
 
+Quote = namedtuple("Quote", "price day")
 atoms = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 keys = st.recursive(atoms | st.binary(), lambda inner: st.tuples(inner, inner), max_leaves=3)
 values = st.recursive(
@@ -50,6 +58,14 @@ def test_arrays_come_back_whole_and_writable(array):
         Counter("aab"),
         OrderedDict(b=1, a=2),
         Path("a/b"),
+        datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Rome")),
+        datetime(2027, 1, 5, 1, 2, 3, 4, UTC),
+        datetime(2027, 1, 5),
+        date(2027, 1, 5),
+        time(1, 2),
+        timedelta(-1, 2, 3),
+        Decimal("1.10"),
+        UUID(int=7),
         Message("inform", "a", "b", (1, 2), reply_with="x"),
         torch.arange(6).reshape(2, 3).T,
         torch.arange(6)[::2],
@@ -77,7 +93,7 @@ def test_generators_go_on_where_they_were():
         assert draw(copy) == draw(generator)
 
 
-@pytest.mark.parametrize("value", [object(), np.array([{}]), namedtuple("Pair", "a b")(1, 2), len])
+@pytest.mark.parametrize("value", [object(), np.array([{}]), urlsplit("a"), HTTPStatus.OK, len])
 def test_what_would_not_come_back_is_refused(value):
     with pytest.raises(CodecError, match="cannot encode"):
         encode([value])
@@ -121,3 +137,16 @@ def test_nesting_is_limited_both_ways():
 def test_arrays_that_lie_are_refused(parts):
     with pytest.raises(CodecError):
         decode(msgpack.packb(msgpack.ExtType(1, msgpack.packb(parts))))
+
+
+def test_a_record_is_a_name_and_a_map_that_any_language_can_read():
+    data = msgpack.unpackb(encode(Quote(3, date(2027, 1, 5))))
+    name, fields = msgpack.unpackb(data.data)
+    assert (data.code, name.rpartition(":")[2], fields["price"]) == (17, "Quote", 3)
+    assert msgpack.unpackb(fields["day"].data) == "2027-01-05"
+
+
+@pytest.mark.parametrize("name", ["subprocess:Popen", "http:HTTPStatus", f"{__name__}:HTTPStatus"])
+def test_a_record_that_names_a_librarys_class_stays_plain_data(name):
+    data = msgpack.packb(msgpack.ExtType(17, msgpack.packb([name, {"name": "OK", "value": 200}])))
+    assert (type(decode(data)), decode(data).value, encode(decode(data))) == (Record, 200, data)

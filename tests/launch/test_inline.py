@@ -37,3 +37,8 @@ def test_a_breakpoint_gets_the_terminal():
     command = [*COMMAND, "up", fleet(sleuth="Sleuth"), "--on", "inline"]
     done = subprocess.run(command, input="p clue * 2\nc\n", capture_output=True, text=True)
     assert (done.returncode, "(Pdb) 42" in done.stdout) == (0, True)
+
+
+def test_down_returns_though_the_program_that_holds_the_run_goes_on():
+    with up(fleet(keeper="Keeper"), on="inline"):
+        assert " is stopped" in agentctl("down").stdout

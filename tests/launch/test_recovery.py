@@ -189,9 +189,10 @@ def test_a_checkpoint_that_waits_for_one_agent_does_not_hold_up_the_rest():
 
 
 def test_down_names_a_frozen_agent_and_keeps_the_last_checkpoint():
-    with up(fleet(keeper="Keeper", other="Keeper"), out="run") as run:
+    topology = fleet({"frozen_seconds": 3}, keeper="Keeper", other="Keeper")
+    with pytest.raises(RunFailed, match="work are lost"), up(topology, out="run") as run:
         os.kill(pid_of(run, "keeper"), signal.SIGSTOP)
-        assert agentctl("down").stderr.startswith("keeper did not answer")
+        assert "keeper was frozen. The last" in agentctl("down", code=1).stderr
         assert not marked_processes()
     assert (checkpoint_number(), summary()["status"]) == (0, "stopped")
 
@@ -200,7 +201,7 @@ def test_down_waits_for_a_state_that_keeps_arriving():
     agentctl("up", fleet(keeper="Trickler"), "--out", "run", "--detach")
     agentctl("send", "keeper", "--inform", 7)
     Path("slow").touch()
-    assert not agentctl("down").stderr
+    assert not agentctl("down", "--timeout", 1).stderr
     Path("slow").unlink()
     for journal in Path("run/checkpoints").glob("*.journal"):
         journal.unlink()
@@ -262,5 +263,5 @@ def test_a_damaged_or_newer_run_folder_is_named():
     data[len(data) // 2] ^= 1
     checkpoint.write_bytes(data)
     assert "is damaged" in agentctl("resume", "run", code=2).stderr
-    Path("run/format").write_text("2")
-    assert "has format 2" in agentctl("resume", "run", code=2).stderr
+    Path("run/format").write_text("3")
+    assert "has format 3" in agentctl("resume", "run", code=2).stderr

@@ -133,12 +133,16 @@ def test_a_class_that_raises_in_its_first_minute_is_undone_and_later_swaps_stand
 
 
 def test_after_its_probation_a_class_that_raises_ends_the_run():
-    with start("up", fleet({"probation_seconds": 0}, keeper="Keeper"), "--out", "run") as launcher:
+    topology = fleet({"probation_seconds": 0}, keeper="Keeper", streamer="Streamer")
+    Path("doomed.py").write_text(
+        "from agentctl.agents import Agent\n"
+        "class Doomed(Agent):\n"
+        "    def on_timer(self, content): raise KeyError"
+    )
+    with start("up", topology, "--out", "run") as launcher:
         wait_until(summary)
-        agentctl("swap", "keeper", cast("FailsLater"))
-        agentctl("send", "keeper", "--request", 1)
-        with connect() as run:
-            run.inform("keeper", 1)
+        agentctl("send", "streamer", "--inform", 10**9)
+        agentctl("swap", "streamer", "doomed.py:Doomed")
         assert "KeyError" in launcher.communicate()[1]
     assert launcher.returncode == 1
 

@@ -15,6 +15,7 @@ from harness import (
     EXAMPLES,
     agentctl,
     cast,
+    events,
     fleet,
     marked_processes,
     metrics,
@@ -75,7 +76,7 @@ def test_bad_input_gets_one_message_and_leaves_nothing(arguments, complaint):
     ("entry", "complaint"),
     [
         ("Keper", "Did you mean Keeper?"),
-        ("Unsavable", "the attribute 'notebook' cannot be saved"),
+        ("Unsavable", "self.notebook cannot be saved"),
         ({"class": "Reverser", "settings": {"lst": 1}}, "Did you mean agents.x.settings.last?"),
         ("json:JSONDecoder", "must extend agentctl.agents.Agent"),
         ("no_such_module:X", "No module named 'no_such_module'"),
@@ -122,9 +123,8 @@ def test_an_exception_ends_the_run_with_that_agents_traceback_first():
 
 
 def test_up_in_python_raises_what_the_agent_raised():
-    with pytest.raises(RunFailed, match="KeyError"), up(fleet(keeper="FailsLater")) as run:
-        run.inform("keeper", 1)
-        run.request("keeper", None)
+    with pytest.raises(RunFailed, match="ZeroDivisionError"), up(fleet(one="Crasher")) as run:
+        run.request("one", None)
 
 
 def test_ending_with_an_unanswered_request_names_who_waits():
@@ -188,14 +188,16 @@ def test_a_signal_saves_a_checkpoint_and_stops(how):
     assert not marked_processes()
 
 
-def test_ctrl_c_asks_then_terminates_then_kills():
+def test_a_second_ctrl_c_asks_then_terminates_then_kills():
     with start("up", fleet(stubborn="Stubborn"), "--out", "run") as launcher:
         wait_until(Path("stubborn").exists)
         launcher.send_signal(signal.SIGINT)
-        output = launcher.communicate()[0]
-    assert "stubborn did not answer in time" in output
+        wait_until(lambda: events("wait"))
+        launcher.send_signal(signal.SIGINT)
+        output, errors = launcher.communicate()
+    assert "stubborn has been in on_start" in output
     assert "stubborn | asked to terminate" in output
-    assert launcher.returncode == 130
+    assert ("seconds of work are lost" in errors, launcher.returncode) == (True, 1)
 
 
 def test_commands_pick_the_only_live_run_or_list_the_choices():

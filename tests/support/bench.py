@@ -33,7 +33,7 @@ class Bench:
         return cls(kind, name, settings, topology.roles(), topology.limits)
 
     def start(self):
-        self.runner.go("start", 0)
+        self.runner.go(None, 0)
         self.deliver()
         return self.sent.copy()
 
@@ -48,6 +48,7 @@ class Bench:
     def _take(self, kind, body, *_):
         if kind == "reports":
             self.reports += body
+            self.runner.take_receipt(self.runner._unrecorded)
         else:
             singles = [single for envelope in body for single in singly(envelope)]
             self.sent += [with_content(envelope, decode(envelope.content)) for envelope in singles]

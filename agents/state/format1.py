@@ -1,0 +1,85 @@
+"""Reading a state of format 1, which is msgpack. The next checkpoint saves it in today's format."""
+
+from collections import defaultdict
+from compression import zstd
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from ...broker import decode
+from ..agent import Agent
+from ..generators import copy_generator
+from .graph import LEAVES, is_torch
+from .restoring import naming
+
+_OBJECT = "__state_dict__"
+
+
+def read(saved: bytes) -> dict[str, Any]:
+    state = decode(zstd.decompress(saved))
+    topics = state["desk"]["topics"]
+    state["desk"] |= {
+        "topics": [topic for topic, wanted in topics.items() if wanted],
+        "given_up": [topic for topic, wanted in topics.items() if not wanted],
+        "has_started": True,
+    }
+    return state
+
+
+def load(agent: Agent, state: Any) -> None:
+    def adopt(saved: dict[str, Any]) -> dict[str, Any]:
+        adopted = {}
+        for key, value in saved.items():
+            with naming(f"self.{key}"):
+                adopted[key] = _restore(vars(agent).get(key), value)
+        return adopted
+
+    with agent._desk.restoring(adopt):
+        agent.load_state_dict(state)
+
+
+def _restore(current: Any, saved: Any) -> Any:
+    """`current`, made by `setup`, lends what that format could not hold."""
+    if type(saved) is dict and _OBJECT in saved:
+        if not hasattr(current, "load_state_dict"):
+            raise TypeError("it had a state_dict, so setup must make the object that loads it")
+        current.load_state_dict(saved[_OBJECT])
+        return current
+    if hasattr(current, "load_state_dict") and saved is not None:
+        raise TypeError(f"it was a {type(saved).__name__}, and is now a {type(current).__name__}")
+    if (
+        is_torch(current, "Tensor")
+        and current.requires_grad
+        and getattr(saved, "shape", None) == current.shape
+    ):
+        current.detach().copy_(saved)  # In place, as an optimiser may hold it.
+        return current
+    if isinstance(current, np.random.Generator) and isinstance(saved, np.random.Generator):
+        copy_generator(current, saved)
+        return current
+    if is_torch(current, "Tensor") and is_torch(saved, "Tensor"):
+        return saved.to(current.device)
+    if type(current) is bytearray and type(saved) is bytes:
+        return bytearray(saved)
+    return _restore_nest(current, saved)
+
+
+def _restore_nest(current: Any, saved: Any) -> Any:
+    if isinstance(current, defaultdict) and isinstance(saved, dict):
+        return defaultdict(
+            current.default_factory, {key: _restore(current[key], v) for key, v in saved.items()}
+        )
+    if type(saved) is dict and _holds_objects(saved):
+        old = current if isinstance(current, dict) else {}
+        return {key: _restore(old.get(key), value) for key, value in saved.items()}
+    if type(saved) in (list, tuple) and _holds_objects(saved):
+        old = current if type(current) in (list, tuple) else ()
+        items = [_restore(*pair) for pair in zip(chain(old, repeat(None)), saved, strict=False)]
+        return items if type(saved) is list else tuple(items)
+    return saved
+
+
+def _holds_objects(nest: Any) -> bool:
+    """A quick way past the long lists of numbers that agents tend to keep."""
+    return not LEAVES.issuperset(map(type, nest.values() if type(nest) is dict else nest))

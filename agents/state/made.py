@@ -1,0 +1,214 @@
+"""What `setup` made. Each process has its own, so saved state names these objects by their paths.
+
+They are filled in place. So fixtures still point at them, and a new class keeps its own networks.
+"""
+
+import enum
+import functools
+import itertools
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ...broker.records import attributes_of
+from ..agent import own_attributes
+from ..own_code import OwnCode
+from . import graph, listed
+from .graph import LEAVES, NESTS, has_state_dict, is_torch
+
+PLAIN_NESTS = (list, dict, set, bytearray)  # Pickle writes these without asking.
+_MUTABLE = (*PLAIN_NESTS, deque, np.ndarray, np.random.Generator, random.Random)
+_LONGEST = 10_000  # The items of a longer container are saved by value, which is exact too.
+_MOST_HELD = 200_000  # Objects to look at inside fixtures, which may lead into a whole library.
+
+
+class Baseline:
+    """Some named values as `setup` left them. Only what changes after that is saved."""
+
+    def __init__(self, values: Callable[[], dict[Any, Any]], made: Made) -> None:
+        self._values, self._made = values, made
+        self._before = {key: (value, self._mark(key, value)) for key, value in values().items()}
+
+    def changes(self) -> tuple[dict[Any, Any], list[Any]]:
+        """The new and changed values, and the names that are gone."""
+        now = self._values()
+        changed = {key: value for key, value in now.items() if not self._is_same(key, value)}
+        return changed, [key for key in self._before if key not in now]
+
+    def was(self, key: Any, value: Any) -> bool:
+        return key in self._before and self._before[key][0] is value
+
+    def _is_same(self, key: Any, value: Any) -> bool:
+        if key not in self._before or self._before[key][1] != self._mark(key, value):
+            return False
+        before = self._before[key][0]
+        if is_torch(before, "Tensor") and before.grad_fn:
+            return True
+        return before is value or (type(value) in LEAVES and type(value) is type(before))
+
+    def _mark(self, key: Any, value: Any) -> Any:
+        if type(value) in LEAVES:
+            return value
+        if isinstance(value, NESTS) and not value:
+            return ()
+        # A module's weights are in its `state_dict`, so only a replaced one is a change.
+        is_weight = type(key) is tuple and key[2]
+        return () if is_weight else graph.fingerprint(value, self._made.is_data)
+
+
+class Made:
+    """An index of those objects. With no agent it is empty."""
+
+    def __init__(self, own: OwnCode, agent: Any = None, on_class: graph.Named = ()) -> None:
+        self.own = own
+        self.at: dict[str, Any] = {}
+        self.paths: dict[int, str] = {}
+        self.fixtures: set[int] = set()
+        self.names_in: dict[int, list[str]] = {}
+        """The attributes that each of the user's own objects began with."""
+        self.nests: list[str] = []
+        """The paths of plain containers that a fixture or another such holder also has."""
+        self.tensors: dict[str, tuple[Any, ...]] = {}
+        self.modules: dict[str, Baseline] = {}
+        self.groups: dict[str, list[list[int]]] = {}
+        """The identities of each optimiser's parameters."""
+        self._factories: dict[CodeType, tuple[str, int]] = {}
+        self._captured: dict[str, Baseline] = {}
+        self._inside: dict[str, list[str]] = {}
+        if agent is not None:
+            self._index(agent, list(on_class))
+
+    @classmethod
+    def with_classes_of(cls, other: Made) -> Made:
+        """For a trial of loading, which must change nothing that the agent holds."""
+        made = cls(other.own)
+        made.at = {path: value for path, value in other.at.items() if isinstance(value, type)}
+        return made
+
+    def is_data(self, value: Any) -> bool:
+        """Whether its content is part of whatever holds it."""
+        if id(value) in self.fixtures or is_torch(value, "nn.Module"):
+            return False
+        if isinstance(value, FunctionType | MethodType | functools.partial):
+            return False
+        is_native = listed.native_base(type(value)) is not object
+        return is_native or listed.may_rebuild(type(value), self.own)
+
+    def inside(self, path: str) -> list[str]:
+        """The paths of the modules and tensors that the object at `path` is or holds."""
+        if path not in self._inside:
+            starts, found = (f"{path}.", f"{path}["), [*self.modules, *self.tensors]
+            self._inside[path] = [other for other in found if f"{other}.".startswith(starts)]
+        return self._inside[path]
+
+    def factory(self, function: Any) -> tuple[str, int] | None:
+        """For a nameless `default_factory`: the one that `setup` made, and how deep in that."""
+        place = self._factories.get(getattr(function, "__code__", None))  # pyright: ignore[reportArgumentType]
+        if id(function) in self.paths and place:
+            place = self.paths[id(function)], 0
+        changed = place and self._captured[place[0]].changes()[0]
+        return None if changed and any(id(v) not in self.paths for v in changed.values()) else place
+
+    def _index(self, agent: Any, on_class: list[tuple[str, Any]]) -> None:
+        fixtures = [(f"self.{name}", value) for name, value in agent._fixtures.items()]
+        for path, value in [("self", agent), *fixtures]:
+            if type(value) not in LEAVES:
+                self.fixtures.add(id(value))
+                self._add(path, value)
+        roots = [(f"self.{name}", value) for name, value in own_attributes(agent).items()]
+        outer = list(graph.walk(roots, lambda v: self._is_short(v) and self._is_open(v)))
+        holders = [(p, v) for p, v in outer if has_state_dict(v) or type(v) is FunctionType]
+        closed = {id(agent), id(agent._desk)}
+        inner = graph.walk(holders + fixtures, lambda v: self._is_short(v) and id(v) not in closed)
+        inner = list(itertools.islice(inner, _MOST_HELD))
+        held = {id(value) for _, value in [*inner, *on_class]}
+        for path, value in outer:
+            is_shared = id(value) in held and (
+                isinstance(value, _MUTABLE) or is_torch(value, "Generator")
+            )
+            if is_shared or self._is_own_object(value) or self._always_stays(value):
+                self._add(path, value)
+            if type(value) is FunctionType and path.endswith(".default_factory"):
+                self._add_factory(path, value)
+            elif path.endswith(".default_factory"):
+                self.at[path] = value
+        for path, value in inner:
+            if self._always_stays(value):
+                self._add(path, value)
+            elif isinstance(value, defaultdict) and type(value.default_factory) is FunctionType:
+                self._add_factory(f"{path}.default_factory", value.default_factory)
+        for path, value in on_class:
+            if id(value) in self.paths or (isinstance(value, _MUTABLE[:5]) and not value):
+                self._add(path, value)
+        for module in self.own.modules():  # So that `self.mood is HAPPY` still holds.
+            for name, value in list(vars(module).items()):
+                if self._is_own_object(value):
+                    self._add(name, value)
+        self._take_baselines()
+
+    def _add(self, path: str, value: Any) -> None:
+        self.at[path] = value
+        if id(value) in self.paths:
+            return
+        self.paths[id(value)] = path
+        if type(value) in PLAIN_NESTS:
+            self.nests.append(path)
+        elif self._is_own_object(value):
+            self.names_in[id(value)] = list(attributes_of(value))
+            self._add(f"{path}.__class__", type(value))
+
+    def _add_factory(self, path: str, function: FunctionType) -> None:
+        self._add(path, function)
+        self._captured[self.paths[id(function)]] = Baseline(lambda: graph.captured(function), self)
+        level, depth = [function.__code__], 0
+        while level:
+            self._factories |= {c: (self.paths[id(function)], depth) for c in level}
+            level = [c for code in level for c in code.co_consts if type(c) is CodeType]
+            depth += 1
+
+    def _take_baselines(self) -> None:
+        for path in self.paths.values():
+            if id(value := self.at[path]) in self.fixtures:
+                continue
+            if is_torch(value, "Tensor"):
+                self.tensors[path] = standing(value)
+            elif is_torch(value, "nn.Module"):
+                self.modules[path] = Baseline(lambda module=value: _module_parts(module), self)
+            elif is_torch(value, "optim.Optimizer"):
+                self.groups[path] = [list(map(id, group["params"])) for group in value.param_groups]
+
+    def _is_open(self, value: Any) -> bool:
+        return self.is_data(value) and not has_state_dict(value)
+
+    def _is_short(self, value: Any) -> bool:
+        return not isinstance(value, NESTS) or len(value) <= _LONGEST
+
+    def _is_own_object(self, value: Any) -> bool:
+        if not self.own.owns(kind := type(value)) or isinstance(value, enum.Enum):
+            return False
+        return listed.native_base(kind) is object and id(value) not in self.fixtures
+
+    def _always_stays(self, value: Any) -> bool:
+        is_own_class = isinstance(value, type) and self.own.owns(value)
+        return is_own_class or has_state_dict(value) or is_torch(value, "Tensor")
+
+
+def standing(tensor: Any) -> tuple[Any, ...]:
+    """What a `state_dict` leaves out."""
+    has_gradient = tensor.is_leaf and tensor.grad is not None
+    is_lazy = is_torch(tensor, "nn.parameter.UninitializedTensorMixin")
+    shape = None if is_lazy else tuple(tensor.shape)
+    return tensor.requires_grad, tensor.dtype, tensor.device, shape, has_gradient
+
+
+def _module_parts(module: Any) -> dict[Any, Any]:
+    """Its attributes by name, and the rest by table, name, and whether `state_dict` has it."""
+    parts: dict[Any, Any] = attributes_of(module) | {"__class__": type(module)}
+    unsaved = getattr(module, "_non_persistent_buffers_set", ())
+    for table in graph.MODULE_TABLES:
+        parts |= {(table, k, k not in unsaved): v for k, v in parts.pop(table, {}).items()}
+    return parts

@@ -1,0 +1,266 @@
+"""The pickler, which takes each object apart into a call of `Rebuild`, or refuses it."""
+
+import array
+import enum
+import functools
+import io
+import itertools
+import pickle
+import random
+import re
+import sys
+from ast import literal_eval
+from collections import defaultdict, deque
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any, override
+
+import numpy as np
+
+from ...broker import CodecError, encode
+from ...broker.frozen import FROZENDICT
+from ...broker.records import Record, attributes_of, is_users
+from . import listed
+from .graph import LEAVES, has_state_dict, is_torch
+from .made import Made
+from .memory import Spans, extent
+from .rebuild import EMPTY, FIXED, GROWING, Rebuild
+
+type Reduced = tuple[Any, ...]
+_SMALL = 4096  # Bytes of an array that is cheaper to write in line than to give a span.
+_MAKE_IN_SETUP = "If it holds no state, make it in setup with self.fixtures(name=value)"
+_ENCODED = {"datetime", "decimal", "pathlib", "uuid"}
+_SIMPLE: dict[type, Any] = {
+    array.array: lambda x: (x.typecode, x.tobytes()),
+    complex: lambda x: (x.real, x.imag),
+    itertools.count: lambda x: literal_eval(f"{repr(x).removeprefix('count')[:-1]},)"),
+    re.Pattern: lambda x: (x.pattern, int(x.flags)),
+    range: lambda x: (x.start, x.stop, x.step),
+    slice: lambda x: (x.start, x.stop, x.step),
+    type(...): lambda _: (),
+} | ({FROZENDICT: lambda x: (dict(x),)} if FROZENDICT else {})
+
+
+class Unsavable(Exception):
+    """`value` cannot be saved exactly. The text says what it is, and what to do instead."""
+
+    def __init__(self, value: Any, story: str) -> None:
+        super().__init__(story)
+        self.value = value
+
+
+class Reducer(pickle.Pickler):
+    """One graph, written in several calls of `dump`."""
+
+    def __init__(self, made: Made) -> None:
+        self.file, self.spans = io.BytesIO(), Spans(made)
+        super().__init__(self.file, protocol=5)
+        self.memo = {id(made.at[path]): (n, made.at[path]) for n, path in enumerate(made.nests)}  # pyright: ignore[reportAttributeAccessIssue]
+        self.keeps_views = True
+        """False for what a `state_dict` gives, as its reader expects arrays of its own."""
+        self.with_state_dict: deque[Any] = deque()
+        """The objects of `setup` that were met, and whose state is yet to be written."""
+        self.may_not_load = False
+        self._made, self._own = made, made.own
+
+    @override
+    def reducer_override(self, obj: Any) -> Any:
+        kind, path = type(obj), self._made.paths.get(id(obj))
+        if path and id(obj) in self._made.fixtures:
+            return Rebuild.made, (path,)
+        if kind is np.ndarray:
+            return self._array(obj, path)
+        if kind is _Call:
+            return obj.reduced
+        if path and has_state_dict(obj):
+            self.with_state_dict.append(obj)
+            return Rebuild.made, (path,)
+        if kind is FunctionType and vars(Rebuild).get(obj.__name__) is obj:
+            return NotImplemented
+        if isinstance(obj, type | FunctionType | BuiltinFunctionType) or _is_numpy_function(obj):
+            return self._named(obj, path)
+        if kind in _SIMPLE:
+            return Rebuild.simple, (kind.__name__, *_SIMPLE[kind](obj))
+        if is_torch(obj, "Tensor"):
+            return self._tensor(obj, path)
+        return self._value(obj, path) or self._object(obj, path)
+
+    def _named(self, value: Any, path: str | None) -> Reduced:
+        if name := listed.name_for(value, self._own):
+            return Rebuild.named, (name, None)
+        if path and isinstance(value, type):
+            return Rebuild.named, (None, path)
+        name, is_class = getattr(value, "__qualname__", ""), isinstance(value, type)
+        if self._own.owns(value):
+            what = "a lambda" if value.__name__ == "<lambda>" else f"the local {name}"
+            what = f"of the local class {name}" if is_class else what
+            raise Unsavable(value, f"it is {what}. Define that at the top of your file, by name")
+        raise Unsavable(value, f"it is {name}, which is not in your code. {_MAKE_IN_SETUP}")
+
+    def _value(self, value: Any, path: str | None) -> Reduced | None:
+        kind = type(value)
+        if isinstance(value, np.dtype):
+            return Rebuild.dtype, (np.lib.format.dtype_to_descr(value),)
+        if kind is np.random.RandomState:
+            return Rebuild.random_state, (value.get_state(),)
+        if kind is functools.partial:
+            return Rebuild.partial, (value.func, value.args, value.keywords)
+        if kind is MethodType and self._own.owns(value.__func__):
+            name = value.__name__
+            if getattr(type(value.__self__), name, None) is value.__func__:
+                return Rebuild.method, (value.__self__, name)
+        if kind.__module__ == "torch" and kind.__name__ in ("device", "dtype", "Size"):
+            plain = list(value) if kind.__name__ == "Size" else str(value).removeprefix("torch.")
+            return Rebuild.torch_value, (kind.__name__, plain)
+        is_generator = kind in (np.random.Generator, random.Random) or is_torch(value, "Generator")
+        is_everyday = kind is Record or kind.__module__.partition(".")[0] in _ENCODED
+        if is_generator or is_everyday or isinstance(value, np.generic):
+            try:
+                return Rebuild.value, (encode(value), path)
+            except CodecError as error:
+                raise Unsavable(value, str(error)) from None
+        return None
+
+    def _object(self, value: Any, path: str | None) -> Reduced:
+        kind, own = type(value), self._own
+        base: Any = listed.native_base(kind)
+        is_enum = isinstance(value, enum.Enum)
+        if not listed.may_rebuild(kind, own) or not (is_enum or base in (*GROWING, *FIXED, *EMPTY)):
+            raise Unsavable(value, _refusal(value))
+        if is_enum:
+            return Rebuild.member, (kind, value.name, value.value if _is_flag(value) else None)
+        if base is tuple and hasattr(kind, "_fields") and not getattr(value, "__dict__", None):
+            return Rebuild.named_tuple, (kind, kind._fields, tuple(value))
+        content, items, extra = _native_parts(value, base)
+        is_custom = listed.defines(kind, "__getstate__", own)
+        attributes = value.__getstate__() if is_custom else attributes_of(value)
+        is_custom = is_custom or listed.defines(kind, "__setstate__", own)
+        if base is defaultdict and (place := self._factory(extra)):
+            extra = _Call(Rebuild.factory, place)
+        early = {}
+        if kind.__hash__ not in (None, object.__hash__) and not is_custom:
+            early = {key: item for key, item in attributes.items() if _is_constant(item)}
+            self.may_not_load |= len(early) < len(attributes)
+        began_with = () if is_custom else self._made.names_in.get(id(value), ())
+        state = items, extra, attributes, [n for n in began_with if n not in attributes], is_custom
+        return Rebuild.new, (kind, content, path, early), state, None, None, Rebuild.fill
+
+    def _factory(self, function: Any) -> tuple[str, int] | None:
+        is_nameless = type(function) is FunctionType and "<" in function.__qualname__
+        return self._made.factory(function) if is_nameless else None
+
+    def _array(self, value: np.ndarray, path: str | None) -> Reduced:
+        dtype, shape = value.dtype, value.shape
+        if dtype.hasobject:
+            if dtype != np.dtype(object):
+                raise Unsavable(value, f"it is an array of {dtype}. Use a list")
+            return Rebuild.object_array, (shape, list(value.flat))
+        if not value.nbytes or (not self.keeps_views and value.nbytes < _SMALL):
+            return Rebuild.array, (value.tobytes(), dtype, shape, None, None)
+        if not (self.keeps_views or value.flags.forc):
+            value = value.copy()
+        is_locked = self.keeps_views and not value.flags.writeable
+        more = (not is_locked, path) if path or is_locked else None
+        place = self.spans.add_array(value, self.keeps_views)
+        return Rebuild.array, (place, dtype, shape, value.strides, more)
+
+    def _tensor(self, value: Any, path: str | None) -> Reduced:
+        torch = sys.modules["torch"]
+        if path and torch.nn.parameter.is_lazy(value):
+            return Rebuild.made, (path,)
+        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter) and not value._backward_hooks
+        is_plain &= value.layout in (torch.strided, torch.sparse_coo)
+        if not (is_plain or path) or value.is_quantized or value.is_nested or value.is_meta:
+            raise Unsavable(
+                value, f"it is a tensor with hooks, or of a rare kind. {_MAKE_IN_SETUP}"
+            )
+        if value.grad_fn and not _is_spent(value.grad_fn):
+            raise Unsavable(
+                value,
+                "it is part of an autograd graph. Keep tensor.detach() instead, or keep the "
+                "inputs and compute the loss in the hook that calls backward",
+            )
+        data = self._data(value.detach().resolve_conj().resolve_neg())
+        is_parameter = isinstance(value, torch.nn.Parameter)
+        trains, grad = (value.requires_grad, value.grad) if value.is_leaf else (False, None)
+        if not (path or is_parameter or trains or grad is not None or vars(value)):
+            return data.reduced
+        trained = self._made.tensors[path][0] if path else None
+        return Rebuild.leaf, (data, path, is_parameter, (trains, trained), grad, vars(value))
+
+    def _data(self, tensor: Any) -> _Call:
+        if tensor.is_sparse:
+            parts = tensor._indices(), tensor._values(), tensor.shape, tensor.is_coalesced()
+            return _Call(Rebuild.sparse, parts)
+        if tensor.numel() and not self.keeps_views and extent(tensor) != tensor.nbytes:
+            tensor = tensor.clone()
+        span = self.spans.add_tensor(tensor, self.keeps_views) if tensor.numel() else None
+        layout = tensor.dtype, tuple(tensor.shape), tensor.stride()
+        return _Call(Rebuild.tensor, (span, *layout, tensor.device if span is None else None))
+
+
+class _Call:
+    """Stands for whatever that call of `Rebuild` gives."""
+
+    def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
+        self.reduced = function, arguments
+
+
+def _native_parts(value: Any, base: Any) -> tuple[Any, Any, Any]:
+    """What its base in C holds: the part that it is made with, its items, and any other."""
+    if base in FIXED:
+        native: Any = base
+        return list(value) if base is frozenset else native.__getnewargs__(value)[0], (), None
+    if issubclass(base, BaseException):
+        return None, (), value.args
+    if base not in GROWING:
+        return None, (), None
+    items = list(base.items(value) if issubclass(base, dict) else base.__iter__(value))
+    factory = value.default_factory if base is defaultdict else None
+    return value.maxlen if base is deque else None, items, factory
+
+
+def _is_spent(node: Any) -> bool:
+    """Whether `backward` would fail, so that the graph can have no effect any more."""
+    waiting, seen = [node], {node}
+    while waiting:
+        node = waiting.pop()
+        try:
+            for name in _saved_names(type(node)):
+                getattr(node, name)
+        except RuntimeError:
+            return True
+        waiting += (new := {n for n, _ in node.next_functions if n is not None} - seen)
+        seen |= new
+    return False
+
+
+@functools.cache
+def _saved_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_saved_") or name == "saved_tensors"]
+
+
+def _is_constant(value: Any) -> bool:
+    if type(value) in (tuple, frozenset):
+        return all(map(_is_constant, value))
+    return type(value) in LEAVES or isinstance(value, enum.Enum | np.generic)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, enum.Flag)
+
+
+def _is_numpy_function(value: Any) -> bool:
+    return type(value) is type(np.mean)
+
+
+def _refusal(value: Any) -> str:
+    kind = type(value)
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    if has_state_dict(value):
+        return f"it is a {name} that was made after setup. Make it in setup"
+    if is_users(kind.__module__) and listed.native_base(kind) is object:
+        return f"it is a {name}, which is not stored with the run. Name its package with --code"
+    return (
+        f"it is a {name}, whose state is out of sight. {_MAKE_IN_SETUP}. Otherwise put it "
+        "inside a class with state_dict and load_state_dict, and make that in setup"
+    )

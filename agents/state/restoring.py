@@ -1,0 +1,94 @@
+"""Putting the records of `saving.py` into what this process's `setup` made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from .graph import MODULE_TABLES, has_state_dict, is_torch
+from .made import Made
+
+_ORDER = ("removed from module", "module", "tensor", "groups", "state_dict")
+
+
+def fill_objects(records: list[Any], made: Made, skipped: set[str]) -> list[str]:
+    """Fills networks and the like, but not the attributes `skipped`. Returns notes for the user."""
+    starts = tuple(f"self.{name}{step}" for name in skipped for step in ".[")
+    notes = []
+    for kind in _ORDER:
+        for _, path, *rest in (record for record in records if record[0] == kind):
+            target = made.at.get(path)
+            if target is None or id(target) in made.fixtures or f"{path}.".startswith(starts):
+                continue
+            with naming(path):
+                if kind == "state_dict":
+                    notes += _load(target, path, *rest)
+                elif kind == "groups" and is_torch(target, "optim.Optimizer"):
+                    target.param_groups = [{"params": group} for group in rest[0]]
+                elif kind == "tensor" and is_torch(target, "Tensor"):
+                    _set_standing(target, *rest)
+                elif is_torch(target, "nn.Module"):
+                    _change_module(target, *rest)
+    return notes
+
+
+def move_late_objects(objects: list[Any], device: str) -> None:
+    """For a run that goes from the CPU to a GPU: `setup` has moved only its own networks."""
+    for value in objects:
+        if is_torch(value, "nn.Module"):
+            value.to(device)
+    for value in objects:
+        if is_torch(value, "optim.Optimizer"):
+            value.load_state_dict(value.state_dict())  # That puts its moments by its parameters.
+
+
+def link_schedulers(objects: list[Any]) -> None:
+    """A scheduler wraps its optimiser's `step`, and would warn of one that it finds unwrapped."""
+    for value in objects:
+        if is_torch(value, "optim.Optimizer") and "initial_lr" in value.param_groups[0]:
+            step: Any = partial(type(value).step, value)
+            value.step, step._wrapped_by_lr_sched, value._opt_called = step, True, True
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"cannot restore {path}: {error}") from None
+
+
+def _load(target: Any, path: str, kind: str, state: Any) -> list[str]:
+    if not has_state_dict(target):
+        raise TypeError(f"it was a {kind}, and is now a {type(target).__name__}")
+    if is_torch(target, "optim.Optimizer") and kind != (now := type(target).__name__):
+        return [f"{path} starts afresh, as it was {kind} and is now {now}"]
+    target.load_state_dict(state)
+    return []
+
+
+def _change_module(module: Any, key: Any, *value: Any) -> None:
+    """With no `value`, `key` is a list of those to remove."""
+    if key == "__class__":  # As when a lazy module has seen its first input.
+        module.__class__ = value[0]
+        return
+    for one in [key] if value else key:
+        is_in_table = type(one) is tuple and one[0] in MODULE_TABLES
+        table, name = (vars(module)[one[0]], one[1]) if is_in_table else (vars(module), one)
+        if value:
+            table[name] = value[0]
+        else:
+            table.pop(name, None)
+
+
+def _set_standing(tensor: Any, trains: Any, dtype: Any, device: Any, shape: Any, grad: Any) -> None:
+    """Each is None if it is as `setup` left it."""
+    if shape is not None and hasattr(tensor, "materialize"):
+        tensor.materialize(shape)
+    elif shape is not None and shape != tensor.shape:
+        tensor.data = tensor.new_empty(shape)
+    if dtype is not None or device is not None:
+        tensor.data = tensor.data.to(device or tensor.device, dtype or tensor.dtype)
+    if trains is not None:
+        tensor.requires_grad = trains
+    tensor.grad = None if grad is None else grad.to(tensor.device)

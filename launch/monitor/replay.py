@@ -7,7 +7,6 @@ from typing import Any, override
 
 import msgpack
 
-from ...agents.paths import inside
 from ...broker import Message
 from ...broker.mistakes import BadInput
 from ...broker.requests import OpenRequests
@@ -26,6 +25,8 @@ class Replay(Feed):
     starts_paused = True
 
     def __init__(self, folder: RunFolder) -> None:
+        from ...agents.paths import inside  # A live monitor starts sooner without that package.
+
         if not folder.recording.exists():
             raise BadInput(f"{folder} has no recording: start a run with --record")
         for path in (folder.summary, folder.metrics, folder.recording):

@@ -54,6 +54,9 @@ def test_logs_and_replay_run_no_stored_code_and_the_commands_that_do_say_so():
     assert "said" in agentctl("logs", "--run", "run").stdout
     assert "replay 1 of 1" in agentctl("monitor", "--replay", "run", "--once").stdout
     assert not Path("ran").exists()
+    Path("run/traffic.msgpack").rename("elsewhere")
+    Path("run/traffic.msgpack").symlink_to("../elsewhere")
+    assert "leads out of" in agentctl("monitor", "--replay", "run", code=2).stderr
     for command in ("eval", "watch", "resume"):
         assert "runs the code that RUN stores" in agentctl(command, "--help").stdout
 

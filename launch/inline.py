@@ -134,7 +134,8 @@ class InlineProcesses(Processes):
 
     @override
     def agent(self, name: str) -> Agent | None:
-        found = (t.agent for t in self._turns if isinstance(t, AgentTurn) and t.name == name)
+        living = (t for t in self._turns if isinstance(t, AgentTurn) and t.exit_code is None)
+        found = (turn.agent for turn in living if turn.name == name)
         return next(found, None)
 
     @override

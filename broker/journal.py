@@ -26,7 +26,7 @@ class Journal:
         self.damage: list[str] = []
         """What `replay` could not read."""
         self._folder = os.open(folder, os.O_RDONLY)  # The run folder may be renamed.
-        self._opener = partial(os.open, mode=0o666, dir_fd=self._folder)
+        self._opener = partial(os.open, mode=0o600, dir_fd=self._folder)
         self._earlier = [path.name for number, path in segments(folder).items() if number >= first]
         self._file: BinaryIO | None = None
         # Never append to an old segment: a kill may have left half an entry at its end.

@@ -93,6 +93,8 @@ class RunFolder:
 
     def discard(self) -> None:
         """Undoes `create`, for a run that never started."""
+        if not self.path.exists():
+            return
         for child in self.path.iterdir():
             shutil.rmtree(child) if child.is_dir() else child.unlink()
         for made in self._made:

@@ -16,15 +16,15 @@ from agentctl.launch.plan import Plan
 from agentctl.launch.supervisor import Supervisor
 
 TOYS = toys.__file__
-SCORING = {"evaluation.last_games": 2, "play.games": 4}
+SCORING = {"evaluation.last_games": 2, "play.games": 2}
 CENTRAL = SCORING | {"learner.batch": 8, "learner.replay": 1000}
-TEAM = SCORING | {"play.rollout": 4, "dqn.batch": 8, "dqn.replay": 1000}
+TEAM = SCORING | {"play.rollout": 4, "ppo.passes": 1, "dqn.batch": 8, "dqn.replay": 1000}
 COMBAT = TEAM | {"env.team": 2}
 PAIRS = {"learner.batch": 8, "learner.replay": 1000, "play.games": 1}
 CABINET = {"env": f"{TOYS}:Cabinet", "net": f"{TOYS}:CabinetNet", "fall": f"{TOYS}:is_low"}
 CASES = {
     "pairs": ("pairs", PAIRS, {"pairs": 1}),
-    "pairs-paper": ("pairs", PAIRS, {"pairs": 2, "preset": "paper"}),
+    "pairs-paper": ("pairs", PAIRS | {"network.channels": [2]}, {"pairs": 2, "preset": "paper"}),
     "pairs-env": ("pairs", PAIRS, {"pairs": 1} | CABINET),
     "resource": ("resource", CENTRAL, {"preset": "paper"}),
     "central-env": ("central", CENTRAL, {"env": f"{TOYS}:Relay"}),
@@ -38,6 +38,7 @@ LEARNERS = {"pairs": "explorer-1", "resource": "agent-0", "central": "agent-0"}
 @pytest.fixture(autouse=True)
 def gpu(monkeypatch):
     pretend_gpu.install(monkeypatch)
+    monkeypatch.setattr("agentctl.envs.matches.SURVEY_STEPS", 10)  # Each `setup` plays them.
     yield
     torch._C._set_deterministic_algorithms(False)
 

@@ -149,6 +149,7 @@ def test_resume_takes_what_is_whole_of_a_damaged_journal(zeroed, kept):
     launcher.kill()
     wait_until(lambda: not marked_processes())
     [journal] = Path("run/checkpoints").glob("*.journal")
+    assert journal.stat().st_mode & 0o077 == 0  # It is as private as a checkpoint.
     data = bytearray(journal.read_bytes())
     data[zeroed] = bytes(len(data[zeroed]))
     journal.write_bytes(data)

@@ -41,7 +41,7 @@ class Placement(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name in ("device", "_parse_to"):
             return function(*args, **kwargs)
-        if (target := _target(name, args, kwargs)) is not None:
+        if (target := _target(name, args, kwargs)) is not None and str(target) != "meta":
             return _place(function, args, kwargs, torch.device(target).type == "cuda")
         inputs = _tensors((args, kwargs))
         if not any(map(is_on_gpu, inputs)):

@@ -121,6 +121,9 @@ class AgentTurn(Turn):
                 self._process = agent_process.Process(self._link, self._job)
             self._process.generators.keep()
             return self._process.post()
+        except Interrupted:
+            self._failed = True
+            raise
         except (Exception, SystemExit) as error:
             self._failed = True
             agent_process.report_failure(self._link, self._process, error)

@@ -61,6 +61,7 @@ def test_one_that_was_waiting_in_a_checkpoint_is_set_aside_too():
     with start("down") as down:
         down.stderr.readline()  # The stop is waiting, so it will come before the next message.
         Path("release").touch()
+        down.communicate()
     assert (down.returncode, events("set-aside")) == (0, [])
     agentctl("resume", "run", "--detach")
     assert report("send", "one", "--request", "null") == [2, 1]
@@ -69,11 +70,11 @@ def test_one_that_was_waiting_in_a_checkpoint_is_set_aside_too():
 
 
 def test_an_agents_own_fault_still_ends_the_run_and_costs_no_message():
-    with pytest.raises(RunFailed, match="its own fault"):
-        with up(fleet(one=f"{BLOCKERS}:Doomed"), out="run") as run:
-            run.request("one", 4)
-            Path("doom").touch()
-            run.wait()
+    failure = pytest.raises(RunFailed, match="its own fault")
+    with failure, up(fleet(one=f"{BLOCKERS}:Doomed"), out="run") as run:
+        run.request("one", 4)
+        Path("doom").touch()
+        run.wait()
     assert (len(events("search")), events("set-aside")) == (1, [])
     Path("doom").unlink()
     agentctl("resume", "run", "--detach")

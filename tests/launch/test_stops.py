@@ -19,7 +19,8 @@ from harness import (
     wait_until,
 )
 
-from agentctl.launch import RunFailed, connect, stop, up, waits
+from agentctl.launch import RunFailed, connect, foreground, stop, up, waits
+from agentctl.launch.plan import Plan
 
 BLOCKERS = Path(__file__).parents[1] / "support" / "blockers.py"
 
@@ -52,6 +53,7 @@ def test_down_waits_for_a_hook_and_says_which_line_it_is_on():
         since = time.monotonic()
         wait_until(lambda: time.monotonic() - since > 5.5)  # It used to give up after five.
         Path("one-1").touch()
+        down.communicate()
     assert (down.returncode, summary()["agents"]["one"]["epoch"]) == (0, 2)
     agentctl("resume", "run", "--detach")
     wait_until(Path("waits-for-one-2").exists)
@@ -67,6 +69,7 @@ def test_ctrl_c_waits_for_on_stop():
         since = time.monotonic()
         wait_until(lambda: time.monotonic() - since > 6.5)  # It used to be killed after seven.
         Path("release").touch()
+        launcher.communicate()
     assert (launcher.returncode, summary()["agents"]["one"]["stopped"]) == (130, True)
 
 
@@ -87,13 +90,12 @@ def test_a_second_ctrl_c_ends_an_inline_hook():
 
 
 def test_a_stuck_hook_is_named_and_a_fresh_swap_replaces_it_while_the_others_run_on():
-    detach({"checkpoint_seconds": 0.1}, one="Epochs", two="Adder", three="Adder", ticker="Ticker")
+    detach({"checkpoint_seconds": 0.1}, one="Epochs", two="Adder", ticker="Ticker")
     with connect() as run, start("send", "two", "--request", '"hang"') as asker:
-        run.inform("three", "hang in C")
-        wait_until(lambda: len(events("wait")) == 3)
+        wait_until(lambda: len(events("wait")) == 2)
         text = agentctl("ps").stdout
         assert "one has been handling the timer None" in text and "blockers.py, line" in text
-        assert "three has been in a hook" in text and "The last checkpoint is" in text
+        assert "The last checkpoint is" in text
         assert run.status()["checkpoint_age"] > waits.STUCK_SECONDS - 1
         ticks = run.request("ticker", None).content
         with start("swap", "one", of("Ticker")) as waiting:
@@ -102,18 +104,23 @@ def test_a_stuck_hook_is_named_and_a_fresh_swap_replaces_it_while_the_others_run
             assert "swap given up" in waiting.stderr.read()
         run.swap("two", of("Adder"), fresh=True)
         assert "two was stuck on it" in asker.communicate()[1]
-        run.swap("three", of("Lenient"), fresh=True)
-        assert [run.request(name, None).content for name in ("two", "three")] == [[0, 0], [1, 0]]
+        assert run.request("two", None).content == [0, 0]
         assert run.request("ticker", None).content > ticks
         wait_until(lambda: run.request("one", None).content > 1)  # It has the timer that was stuck.
         wait_until(lambda: run.status()["checkpoint_age"] < 1)
     agentctl("down")
 
 
-def test_seconds_end_a_run_with_a_stuck_hook(monkeypatch):
-    from agentctl.launch import foreground
-    from agentctl.launch.plan import Plan
+def test_a_hook_that_holds_pythons_lock_is_named_and_its_message_goes_to_mended_code():
+    with up(fleet({"checkpoint_seconds": 0.1}, one=of("Adder")), out="run") as run:
+        run.inform("one", "hang in C")
+        run.flush()
+        wait_until(lambda: "one has been in a hook" in agentctl("ps").stdout)
+        run.swap("one", of("Lenient"), fresh=True)
+        assert run.request("one", None).content == [1, 0]
 
+
+def test_seconds_end_a_run_with_a_stuck_hook(monkeypatch):
     monkeypatch.setattr(stop, "HOOK_SECONDS", 2)
     topology = fleet(one=of("Epochs"), ticker=of("Ticker"))
     done, code = foreground.attend(Plan.new(topology, "run", seconds=0.5))

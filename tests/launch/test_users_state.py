@@ -11,7 +11,9 @@ from harness import agentctl, events, fleet, one_agent, report, wait_until
 
 from agentctl.launch import RunFailed, connect, up
 
-NAMES = [kind.__name__ for kind in habits.HABITS]
+# Each of torch's optimisers takes seconds to import its compiler, so one stands for the rest.
+NAMES = [kind.__name__ for kind in habits.HABITS if not issubclass(kind, habits.Trainer)]
+NAMES[NAMES.index("Remembering")] = "Surgery"
 
 
 def test_every_habit_is_the_same_after_a_swap_a_kill_and_a_resume():

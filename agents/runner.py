@@ -170,7 +170,11 @@ class Runner:
 
     def save(self) -> Iterator[bytes]:
         """The state, in chunks. No hook may run until the last has been taken."""
-        header, records, memory = self._state.snapshot()
+        self._doing = "state_dict"
+        try:
+            header, records, memory = self._state.snapshot()
+        finally:
+            self._doing = None
 
         def chunks() -> Iterator[bytes]:
             rest = {"desk": self.desk.state_dict(), "generators": self._generators.state_dict()}

@@ -27,7 +27,11 @@ class LongHook:
 
     def describe(self) -> str:
         doing = self.doing or "a hook"
-        what = f"in {doing}" if doing.startswith(("on_", "a hook")) else f"handling {doing}"
+        what = (
+            f"in {doing}"
+            if doing.startswith(("on_", "a hook", "state_dict"))
+            else f"handling {doing}"
+        )
         return f"{what} for {self.seconds:.0f} s" + (f" ({self.place})" if self.place else "")
 
 

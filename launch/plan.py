@@ -122,7 +122,7 @@ class Plan:
 
     def write_config(self) -> None:
         edits.record(self.folder, self.topology)
-        with replacing(self.folder.config) as file:
+        with replacing(self.folder.config, durable=True) as file:
             tomli_w.dump(self.topology.tables(), file)
 
     def _point_at_stored_code(self) -> None:

@@ -137,9 +137,10 @@ def hand_over(
     new = [fleet.launch(spec) for spec in specs.values()]
     try:
         fleet.wait_for("loaded", new, LOAD_SECONDS)
-        states, held = _hold(fleet, old, fresh, check)
+        held = time.monotonic()
+        states = _hold(fleet, old, fresh, check)
         before = plan.cut if states is not None else fleet.cut()
-        trial = Trial(before, specs, fresh, held + plan.topology.run.probation_seconds)
+        trial = Trial(before, specs, fresh, time.monotonic() + plan.topology.run.probation_seconds)
         cut = trial.applied_to(before)
         fleet.restore(new, replace(cut, states=cut.states | (states or {})), LOAD_SECONDS)
     except (Trouble, SwapRefused) as trouble:
@@ -162,11 +163,8 @@ def hand_over(
 
 def _hold(
     fleet: Fleet, old: list[Member], fresh: bool, check: Callable[[], None]
-) -> tuple[dict[str, bytes] | None, float]:
-    """Holds the fleet. Returns None, and the time at which the last agent came to rest.
-
-    If one of `old` is stuck there can be no new cut, so it returns their states instead of None.
-    """
+) -> dict[str, bytes] | None:
+    """Holds the fleet. If one of `old` is stuck there can be no cut, so it gives their states."""
 
     def is_stuck(member: Member) -> bool:
         return fresh and bool(member.hook) and member.hook.seconds > STUCK_SECONDS
@@ -182,8 +180,8 @@ def _hold(
         stuck = {m: m.hook.fresh_state for m in old if m.hook and is_stuck(m)}
         fleet.hold(rest := [member for member in old if member not in stuck], check=check)
         states = {member.spec.name: state for member, state in stuck.items() if state}
-        return states | fleet.states_of(rest), time.monotonic()
-    return None, time.monotonic() - fleet.holding.cost
+        return states | fleet.states_of(rest)
+    return None
 
 
 def _withdraw_repeats(

@@ -17,7 +17,9 @@ def news(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
     """An agent and a sentence, once for each wait of the "stop", "swap" or next "checkpoint"."""
     for name, member in fleet.members.items():
         usual = max(STUCK_SECONDS, 2 * member.longest_hook) if purpose == "checkpoint" else 0
-        if (hook := member.hook) and hook.seconds > usual and purpose not in hook.announced:
+        if (hook := member.hook) and hook.doing == "state_dict":
+            usual = max(usual, STUCK_SECONDS)
+        if hook and hook.seconds > usual and purpose not in hook.announced:
             hook.announced.add(purpose)
             advice = _ADVICE[purpose].format(name)
             yield name, f"{name} has been {hook.describe()}. The {purpose} waits for it. {advice}"

@@ -1,7 +1,9 @@
 """Saving and restoring all that an agent holds."""
 
+import gc
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -48,7 +50,10 @@ class AgentState:
     def snapshot(self) -> Snapshot:
         """Raises `CannotSave`. Large arrays are not copied, so take `memory` before any hook."""
         try:
-            writer, shape = self._write()
+            with _no_collection():
+                writer, shape = self._write(state := self._agent.state_dict(), set())
+                if viewed := writer.reducer.spans.read_by_others(writer.reducer.in_line):
+                    writer, shape = self._write(state, viewed)
         except CannotSave as refusal:
             self._troublemaker = refusal.attribute
             raise
@@ -76,7 +81,7 @@ class AgentState:
         If it `may_drop`, it does so with a network or the like that `setup` no longer makes.
         """
         agent, made, old = self._agent, self._made, header["setup"]
-        with restoring.naming("its state"):
+        with restoring.naming("its state"), _no_collection():
             rebuild, nests, records = self._read(header, data, memory, made)
             state, dropped = self._attributes(header, records), []
         names: list[str] = header["names"] or []
@@ -114,10 +119,10 @@ class AgentState:
             "dropped": (header or {}).get("names") or [],
         }
 
-    def _write(self) -> tuple[Writer, list[str] | None]:
+    def _write(self, state: Any, viewed: set[int]) -> tuple[Writer, list[str] | None]:
         """Also returns the names in the state, unless a `state_dict` has given it another form."""
-        writer, agent = Writer(self._made), self._agent
-        state, attributes = agent.state_dict(), attributes_of(agent)
+        writer, agent = Writer(self._made, viewed), self._agent
+        attributes = attributes_of(agent)
         is_named = type(state) is dict and all(type(key) is str for key in state)
         own = [k for k in state if attributes.get(k, writer) is state[k]] if is_named else []
         # After a refusal this runs after every hook, so the likeliest cause goes first.
@@ -247,3 +252,15 @@ class AgentState:
         if taken is None:
             notes.extend(fill(set()))
         return offered if taken is None else taken
+
+
+@contextmanager
+def _no_collection() -> Generator[None]:
+    """All that is made meanwhile stays alive, so the garbage collector would only take time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

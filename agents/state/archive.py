@@ -10,7 +10,7 @@ from ...broker import decode, encode
 from ...broker.wire import CHUNK, chunks
 
 MARK = b"agentctl state 2\n"  # A state of format 1 has none.
-_OPTIONS = {
+_OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
 }

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from functools import cache
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
@@ -64,6 +65,7 @@ def find(name: str, own: OwnCode) -> Any:
     return found if isinstance(found, type) and found.__module__ == module else None
 
 
+@cache
 def native_base(kind: type) -> type:
     """The nearest of its bases that is written in C, and so may hold state out of sight."""
     return next(

@@ -55,6 +55,17 @@ class Spans:
         start = tensor.data_ptr()
         return self._add(str(tensor.device), start, start + extent(tensor), tensor, may_share)
 
+    def read_by_others(self, arrays: list[np.ndarray]) -> set[int]:
+        """The identities of those of these arrays, which own their memory, that a span lies in."""
+        borrowers = [s for s in self._spans if not s.group and _is_borrowed(s.holder)]
+        starts = sorted(span.start for span in borrowers if span.device == "cpu")
+        found = set()
+        for array in arrays if starts else ():
+            start = array.ctypes.data
+            if bisect.bisect_left(starts, start) < bisect.bisect_left(starts, start + array.nbytes):
+                found.add(id(array))
+        return found
+
     def merge(self) -> tuple[dict[str, Any], Iterator[Any]]:
         """The table that `Memory` takes, and the bytes that it reads. Large blocks are lent."""
         runs: list[list[Any]] = []  # The first span, the end, and whether a tensor reads it.
@@ -123,8 +134,8 @@ class Memory:
 
     def _read(self, block: Block, file: BinaryIO) -> Any:
         target = self._allocate(block)
-        if type(target) is np.ndarray or target.device.type == "cpu":
-            _read_into(target if type(target) is np.ndarray else target.numpy(), file)
+        if str(target.device) == "cpu":
+            _read_into(target if isinstance(target, np.ndarray) else target.numpy(), file)
             return target
         import torch
 
@@ -150,6 +161,12 @@ def extent(tensor: Any) -> int:
     """The bytes from its first element to the end of its last."""
     last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
     return (last + 1) * tensor.element_size()
+
+
+def _is_borrowed(holder: Any) -> bool:
+    if type(holder) is np.ndarray:
+        return holder.base is not None
+    return not holder.untyped_storage().resizable()
 
 
 def _raw(value: Any) -> Any:

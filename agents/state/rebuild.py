@@ -20,7 +20,7 @@ from ...broker import records
 from ...broker.frozen import FROZENDICT
 from ..generators import copy_generator
 from . import listed
-from .graph import is_torch
+from .graph import has_state_dict, is_torch
 from .made import Made
 from .memory import Memory
 
@@ -56,6 +56,7 @@ class Rebuild:
         self.late_objects: list[Any] = []
         self._made, self._memory, self._decode, self._devices = made, memory, decode, devices
         self._unfilled: set[int] = set()
+        self._allowed: set[type] = set()
 
     def made(self, path: str) -> Any:
         if path in self._made.at:
@@ -118,7 +119,7 @@ class Rebuild:
             return tuple.__new__(kind, values)
         return records.named_tuple(kind, dict(zip(names, values, strict=True)))
 
-    def new(self, kind: Any, content: Any, path: str | None, early: dict[str, Any]) -> Any:
+    def new(self, kind: Any, content: Any, path: str | None, early: Any) -> Any:
         """An object for `fill`. It gets the `early` attributes now, as its hash may need them."""
         base: Any = listed.native_base(self._checked(kind))
         value = self._made.at.get(path or "")
@@ -128,7 +129,8 @@ class Rebuild:
             value = base.__new__(kind, content) if base in FIXED else base.__new__(kind)
             if base is deque:
                 deque.__init__(value, (), content)
-        records.set_attributes(value, early)
+        if early:
+            records.set_attributes(value, early)
         self._unfilled.add(id(value))
         return value
 
@@ -147,11 +149,11 @@ class Rebuild:
         else:
             for part in attributes if type(attributes) is tuple else [attributes]:
                 records.set_attributes(value, part or {})
-            for name in removed:
+            for name in removed or ():
                 if name in records.attributes_of(value):
                     object.__delattr__(value, name)
             records.add_defaults(value)
-        if is_torch(value, "nn.Module") or is_torch(value, "optim.Optimizer"):
+        if has_state_dict(value):
             self.late_objects.append(value)
 
     def dtype(self, description: Any) -> np.dtype:
@@ -160,13 +162,16 @@ class Rebuild:
             raise ValueError("records of Python objects cannot be rebuilt")
         return dtype
 
-    def array(self, place: Any, dtype: np.dtype, shape: Any, strides: Any, more: Any) -> Any:
-        """`place` is a span and an offset, or else the bytes themselves."""
-        if type(dtype) is not type(np.dtype(dtype)) or dtype.hasobject:
-            raise ValueError("an array of Python objects has no bytes")
-        if type(place) is bytes:
-            return np.ndarray(shape, dtype, place).copy()
-        result = self._memory.array(place[0], place[1], dtype, shape, strides)
+    def number(self, data: bytes, dtype: np.dtype) -> Any:
+        return np.frombuffer(data, dtype)[0]
+
+    def small_array(self, data: bytes, dtype: np.dtype, shape: Any) -> np.ndarray:
+        return np.ndarray(shape, _without_objects(dtype), data).copy()
+
+    def array(
+        self, span: int, offset: int, dtype: np.dtype, shape: Any, strides: Any, more: Any
+    ) -> Any:
+        result = self._memory.array(span, offset, _without_objects(dtype), shape, strides)
         if not more:
             return result
         result.flags.writeable, path = more
@@ -222,9 +227,18 @@ class Rebuild:
         return own
 
     def _checked(self, kind: Any) -> Any:
-        if not (isinstance(kind, type) and listed.may_rebuild(kind, self._made.own)):
-            raise ValueError(f"{kind!r} is not a class that can be rebuilt")
+        if kind not in self._allowed:
+            if not (isinstance(kind, type) and listed.may_rebuild(kind, self._made.own)):
+                raise ValueError(f"{kind!r} is not a class that can be rebuilt")
+            self._allowed.add(kind)
         return kind
+
+
+def _without_objects(dtype: Any) -> np.dtype:
+    """Bytes must never be read as pointers."""
+    if not isinstance(dtype, np.dtype) or dtype.hasobject:
+        raise ValueError("an array of Python objects has no bytes")
+    return dtype
 
 
 def refill(nest: Any, items: Any) -> None:

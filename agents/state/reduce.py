@@ -11,6 +11,7 @@ import re
 import sys
 from ast import literal_eval
 from collections import defaultdict, deque
+from collections.abc import Callable, Set
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, override
 
@@ -51,7 +52,8 @@ class Unsavable(Exception):
 class Reducer(pickle.Pickler):
     """One graph, written in several calls of `dump`."""
 
-    def __init__(self, made: Made) -> None:
+    def __init__(self, made: Made, viewed: Set[int] = frozenset()) -> None:
+        """`viewed` is the identities of small arrays whose memory another one is known to read."""
         self.file, self.spans = io.BytesIO(), Spans(made)
         super().__init__(self.file, protocol=5)
         self.memo = {id(made.at[path]): (n, made.at[path]) for n, path in enumerate(made.nests)}  # pyright: ignore[reportAttributeAccessIssue]
@@ -59,32 +61,66 @@ class Reducer(pickle.Pickler):
         """False for what a `state_dict` gives, as its reader expects arrays of its own."""
         self.with_state_dict: deque[Any] = deque()
         """The objects of `setup` that were met, and whose state is yet to be written."""
+        self.in_line: list[np.ndarray] = []
+        """Small arrays that were written whole, in the hope that no view of them turns up."""
         self.may_not_load = False
-        self._made, self._own = made, made.own
+        self._made, self._own, self._paths, self._viewed = made, made.own, made.paths, viewed
+        self._ways: dict[type, Callable[[Any, str | None], Any]] = {}
 
     @override
     def reducer_override(self, obj: Any) -> Any:
-        kind, path = type(obj), self._made.paths.get(id(obj))
-        if path and id(obj) in self._made.fixtures:
-            return Rebuild.made, (path,)
+        if path := self._paths.get(id(obj)):
+            if id(obj) in self._made.fixtures:
+                return Rebuild.made, (path,)
+            if has_state_dict(obj):
+                self.with_state_dict.append(obj)
+                return Rebuild.made, (path,)
+        if not (way := self._ways.get(type(obj))):
+            way = self._ways[type(obj)] = self._way_for(obj)
+        return way(obj, path)
+
+    def _way_for(self, sample: Any) -> Callable[[Any, str | None], Any]:
+        """How to take apart every object of its type."""
+        kind = type(sample)
+        if isinstance(sample, type | FunctionType | BuiltinFunctionType | type(np.mean)):
+            return self._named
         if kind is np.ndarray:
-            return self._array(obj, path)
-        if kind is _Call:
-            return obj.reduced
-        if path and has_state_dict(obj):
-            self.with_state_dict.append(obj)
-            return Rebuild.made, (path,)
-        if kind is FunctionType and vars(Rebuild).get(obj.__name__) is obj:
-            return NotImplemented
-        if isinstance(obj, type | FunctionType | BuiltinFunctionType) or _is_numpy_function(obj):
-            return self._named(obj, path)
+            return self._array
+        if is_torch(sample, "Tensor"):
+            return self._tensor
+        if kind is MethodType:
+            return self._method
         if kind in _SIMPLE:
-            return Rebuild.simple, (kind.__name__, *_SIMPLE[kind](obj))
-        if is_torch(obj, "Tensor"):
-            return self._tensor(obj, path)
-        return self._value(obj, path) or self._object(obj, path)
+            return lambda x, _: (Rebuild.simple, (kind.__name__, *_SIMPLE[kind](x)))
+        if isinstance(sample, np.number | np.bool) and not isinstance(sample, np.timedelta64):
+            return lambda x, _: (Rebuild.number, (x.tobytes(), x.dtype))
+        if isinstance(sample, np.dtype):
+            return lambda x, _: (Rebuild.dtype, (np.lib.format.dtype_to_descr(x),))
+        if kind.__module__ == "torch" and kind.__name__ in ("device", "dtype", "Size"):
+            return lambda x, _: (Rebuild.torch_value, (kind.__name__, _plainly(x)))
+        is_generator = kind in (np.random.Generator, random.Random) or is_torch(sample, "Generator")
+        is_everyday = kind is Record or kind.__module__.partition(".")[0] in _ENCODED
+        if is_generator or is_everyday or isinstance(sample, np.generic):
+            return self._encoded
+        return _OTHERS.get(kind) or self._way_for_class(sample)
+
+    def _way_for_class(self, sample: Any) -> Callable[[Any, str | None], Any]:
+        kind, own = type(sample), self._own
+        base, is_enum = listed.native_base(kind), isinstance(sample, enum.Enum)
+        if not listed.may_rebuild(kind, own) or not (is_enum or base in (*GROWING, *FIXED, *EMPTY)):
+            raise Unsavable(sample, _refusal(sample))
+        if is_enum:
+            is_flag = isinstance(sample, enum.Flag)
+            return lambda x, _: (Rebuild.member, (kind, x.name, x.value if is_flag else None))
+        if base is tuple and hasattr(kind, "_fields") and not hasattr(sample, "__dict__"):
+            return lambda x, _: (Rebuild.named_tuple, (kind, kind._fields, tuple(x)))
+        gets, sets = (listed.defines(kind, f"__{verb}state__", own) for verb in ("get", "set"))
+        state_of = kind.__getstate__ if gets else attributes_of
+        return functools.partial(self._object, base, state_of, gets or sets)
 
     def _named(self, value: Any, path: str | None) -> Reduced:
+        if type(value) is FunctionType and vars(Rebuild).get(value.__name__) is value:
+            return NotImplemented
         if name := listed.name_for(value, self._own):
             return Rebuild.named, (name, None)
         if path and isinstance(value, type):
@@ -96,52 +132,32 @@ class Reducer(pickle.Pickler):
             raise Unsavable(value, f"it is {what}. Define that at the top of your file, by name")
         raise Unsavable(value, f"it is {name}, which is not in your code. {_MAKE_IN_SETUP}")
 
-    def _value(self, value: Any, path: str | None) -> Reduced | None:
-        kind = type(value)
-        if isinstance(value, np.dtype):
-            return Rebuild.dtype, (np.lib.format.dtype_to_descr(value),)
-        if kind is np.random.RandomState:
-            return Rebuild.random_state, (value.get_state(),)
-        if kind is functools.partial:
-            return Rebuild.partial, (value.func, value.args, value.keywords)
-        if kind is MethodType and self._own.owns(value.__func__):
-            name = value.__name__
-            if getattr(type(value.__self__), name, None) is value.__func__:
-                return Rebuild.method, (value.__self__, name)
-        if kind.__module__ == "torch" and kind.__name__ in ("device", "dtype", "Size"):
-            plain = list(value) if kind.__name__ == "Size" else str(value).removeprefix("torch.")
-            return Rebuild.torch_value, (kind.__name__, plain)
-        is_generator = kind in (np.random.Generator, random.Random) or is_torch(value, "Generator")
-        is_everyday = kind is Record or kind.__module__.partition(".")[0] in _ENCODED
-        if is_generator or is_everyday or isinstance(value, np.generic):
-            try:
-                return Rebuild.value, (encode(value), path)
-            except CodecError as error:
-                raise Unsavable(value, str(error)) from None
-        return None
+    def _method(self, value: MethodType, _: str | None) -> Reduced:
+        name, function = value.__name__, value.__func__
+        if self._own.owns(function) and getattr(type(value.__self__), name, None) is function:
+            return Rebuild.method, (value.__self__, name)
+        raise Unsavable(value, f"it is {value.__qualname__}, not a plain method of your own class")
 
-    def _object(self, value: Any, path: str | None) -> Reduced:
-        kind, own = type(value), self._own
-        base: Any = listed.native_base(kind)
-        is_enum = isinstance(value, enum.Enum)
-        if not listed.may_rebuild(kind, own) or not (is_enum or base in (*GROWING, *FIXED, *EMPTY)):
-            raise Unsavable(value, _refusal(value))
-        if is_enum:
-            return Rebuild.member, (kind, value.name, value.value if _is_flag(value) else None)
-        if base is tuple and hasattr(kind, "_fields") and not getattr(value, "__dict__", None):
-            return Rebuild.named_tuple, (kind, kind._fields, tuple(value))
-        content, items, extra = _native_parts(value, base)
-        is_custom = listed.defines(kind, "__getstate__", own)
-        attributes = value.__getstate__() if is_custom else attributes_of(value)
-        is_custom = is_custom or listed.defines(kind, "__setstate__", own)
+    def _encoded(self, value: Any, path: str | None) -> Reduced:
+        try:
+            return Rebuild.value, (encode(value), path)
+        except CodecError as error:
+            raise Unsavable(value, str(error)) from None
+
+    def _object(
+        self, base: Any, state_of: Any, is_custom: bool, value: Any, path: str | None
+    ) -> Reduced:
+        kind, attributes = type(value), state_of(value)
+        content, items, extra = (None, (), None) if base is object else _native_parts(value, base)
         if base is defaultdict and (place := self._factory(extra)):
             extra = _Call(Rebuild.factory, place)
-        early = {}
+        early = None
         if kind.__hash__ not in (None, object.__hash__) and not is_custom:
             early = {key: item for key, item in attributes.items() if _is_constant(item)}
             self.may_not_load |= len(early) < len(attributes)
-        began_with = () if is_custom else self._made.names_in.get(id(value), ())
-        state = items, extra, attributes, [n for n in began_with if n not in attributes], is_custom
+        began_with = self._made.names_in.get(id(value)) if path and not is_custom else None
+        removed = began_with and [name for name in began_with if name not in attributes]
+        state = items, extra, attributes, removed, is_custom
         return Rebuild.new, (kind, content, path, early), state, None, None, Rebuild.fill
 
     def _factory(self, function: Any) -> tuple[str, int] | None:
@@ -154,14 +170,23 @@ class Reducer(pickle.Pickler):
             if dtype != np.dtype(object):
                 raise Unsavable(value, f"it is an array of {dtype}. Use a list")
             return Rebuild.object_array, (shape, list(value.flat))
-        if not value.nbytes or (not self.keeps_views and value.nbytes < _SMALL):
-            return Rebuild.array, (value.tobytes(), dtype, shape, None, None)
+        if (size := value.nbytes) < _SMALL:
+            if not (size and self.keeps_views):
+                return Rebuild.small_array, (value.tobytes(), dtype, shape)
+            if (
+                value.base is None
+                and value.flags.carray
+                and not path
+                and id(value) not in self._viewed
+            ):
+                self.in_line.append(value)
+                return Rebuild.small_array, (value.tobytes(), dtype, shape)
         if not (self.keeps_views or value.flags.forc):
             value = value.copy()
         is_locked = self.keeps_views and not value.flags.writeable
         more = (not is_locked, path) if path or is_locked else None
         place = self.spans.add_array(value, self.keeps_views)
-        return Rebuild.array, (place, dtype, shape, value.strides, more)
+        return Rebuild.array, (*place, dtype, shape, value.strides, more)
 
     def _tensor(self, value: Any, path: str | None) -> Reduced:
         torch = sys.modules["torch"]
@@ -205,6 +230,13 @@ class _Call:
         self.reduced = function, arguments
 
 
+_OTHERS: dict[type, Callable[[Any, Any], Reduced]] = {
+    _Call: lambda x, _: x.reduced,
+    functools.partial: lambda x, _: (Rebuild.partial, (x.func, x.args, x.keywords)),
+    np.random.RandomState: lambda x, _: (Rebuild.random_state, (x.get_state(),)),
+}
+
+
 def _native_parts(value: Any, base: Any) -> tuple[Any, Any, Any]:
     """What its base in C holds: the part that it is made with, its items, and any other."""
     if base in FIXED:
@@ -245,12 +277,8 @@ def _is_constant(value: Any) -> bool:
     return type(value) in LEAVES or isinstance(value, enum.Enum | np.generic)
 
 
-def _is_flag(value: Any) -> bool:
-    return isinstance(value, enum.Flag)
-
-
-def _is_numpy_function(value: Any) -> bool:
-    return type(value) is type(np.mean)
+def _plainly(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else str(value).removeprefix("torch.")
 
 
 def _refusal(value: Any) -> str:

@@ -1,6 +1,6 @@
 """Writing an agent's state as a list of records, which share one graph of objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 from ...broker.mistakes import BadInput
@@ -20,8 +20,8 @@ class CannotSave(BadInput):
 class Writer:
     """Each record is a tuple that begins with its kind. `restoring.py` reads them."""
 
-    def __init__(self, made: Made) -> None:
-        self.reducer, self.count = Reducer(made), 0
+    def __init__(self, made: Made, viewed: Set[int] = frozenset()) -> None:
+        self.reducer, self.count = Reducer(made, viewed), 0
         self._made = made
         self._described: set[str] = set()
         self._met: list[Any] = []

@@ -140,6 +140,7 @@ class AgentState:
         return writer, list(state) if is_named else None
 
     def _write_class(self, writer: Writer) -> None:
+        writer.meet(self._class.with_state_dict)
         for name, value in self._class.changes()[0].items():
             path = f"type(self).{name}"
             if self._class.was(name, value) or self._can_save(path, value):

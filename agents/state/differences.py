@@ -14,7 +14,7 @@ def outline(attributes: dict[str, Any], made: Made) -> dict[str, Any]:
 
     def enters(value: Any) -> bool:
         is_long = isinstance(value, graph.NESTS) and len(value) > _SAMPLE
-        return made.is_data(value) and not is_long and not is_torch(value, "optim.Optimizer")
+        return made.is_data(value) and not is_long
 
     def mark(value: Any) -> int | None:
         if is_torch(value, "nn.Module") or is_torch(value, "optim.Optimizer"):

@@ -32,6 +32,10 @@ class Baseline:
     def __init__(self, values: Callable[[], dict[Any, Any]], made: Made) -> None:
         self._values, self._made = values, made
         self._before = {key: (value, self._mark(key, value)) for key, value in values().items()}
+        named = [("", value) for key, value in values().items() if type(key) is str]
+        found = (value for _, value in graph.walk(named, made.is_data))
+        self.with_state_dict = [v for v in found if has_state_dict(v) and id(v) in made.paths]
+        """Such as networks in a plain list. Their changes do not show here, so each is saved."""
 
     def changes(self) -> tuple[dict[Any, Any], list[Any]]:
         """The new and changed values, and the names that are gone."""
@@ -91,7 +95,7 @@ class Made:
 
     def is_data(self, value: Any) -> bool:
         """Whether its content is part of whatever holds it."""
-        if id(value) in self.fixtures or is_torch(value, "nn.Module"):
+        if id(value) in self.fixtures or has_state_dict(value):
             return False
         if isinstance(value, FunctionType | MethodType | functools.partial):
             return False
@@ -120,8 +124,9 @@ class Made:
                 self.fixtures.add(id(value))
                 self._add(path, value)
         roots = [(f"self.{name}", value) for name, value in own_attributes(agent).items()]
-        outer = list(graph.walk(roots, lambda v: self._is_short(v) and self._is_open(v)))
+        outer = list(graph.walk(roots, lambda v: self._is_short(v) and self.is_data(v)))
         holders = [(p, v) for p, v in outer if has_state_dict(v) or type(v) is FunctionType]
+        holders += [(p, v) for p, v in graph.walk(on_class, self.is_data) if has_state_dict(v)]
         closed = {id(agent), id(agent._desk)}
         inner = graph.walk(holders + fixtures, lambda v: self._is_short(v) and id(v) not in closed)
         inner = list(itertools.islice(inner, _MOST_HELD))
@@ -180,9 +185,6 @@ class Made:
                 self.modules[path] = Baseline(lambda module=value: _module_parts(module), self)
             elif is_torch(value, "optim.Optimizer"):
                 self.groups[path] = [list(map(id, group["params"])) for group in value.param_groups]
-
-    def _is_open(self, value: Any) -> bool:
-        return self.is_data(value) and not has_state_dict(value)
 
     def _is_short(self, value: Any) -> bool:
         return not isinstance(value, NESTS) or len(value) <= _LONGEST

@@ -40,10 +40,16 @@ class Writer:
 
     def write_changes(self, path: str, kind: str, baseline: Baseline) -> None:
         changed, removed = baseline.changes()
+        self.meet(baseline.with_state_dict)
         for key, value in changed.items():
             self.write(f"{path}.{key[1] if type(key) is tuple else key}", kind, path, key, value)
         if removed:
             self.write(path, f"removed from {kind}", path, removed)
+
+    def meet(self, objects: list[Any]) -> None:
+        """Has these objects of `setup` saved, though no attribute need lead to them."""
+        for value in objects:
+            self.write(self._made.paths[id(value)], "met", value)
 
     def write_nests(self) -> None:
         for number, path in enumerate(self._made.nests):

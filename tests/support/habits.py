@@ -425,3 +425,29 @@ class Pool(Habit):
 
     def view(self):
         return weights(*self.pool, self.rival)
+
+
+class Unregistered(nn.Module):
+    """Its `state_dict` has neither the layers in its list nor its optimiser."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = [nn.Linear(1, 1), lambda x: x * x]
+        self.optimiser = torch.optim.Adam(self.layers[0].parameters())
+
+
+class HiddenNetworks(Trainer):
+    shared = nn.Linear(1, 1)
+
+    def setup(self):
+        nn.init.ones_(self.shared.weight)
+        nn.init.ones_(self.shared.bias)
+        self.net = Unregistered()
+
+    def step(self, n):
+        self.net.layers[1](self.net.layers[0](self.shared(torch.ones(1)))).backward()
+        self.net.optimiser.step()
+        self.shared.bias.data += 1
+
+    def view(self):
+        return weights(self.shared, self.net.layers[0]), self.shared.weight.grad

@@ -133,7 +133,9 @@ def _revive(path: Path) -> tuple[Agent, Any]:
         agent.setup()
     net: Any = agent
     for attribute in card["net"]:
-        net = getattr(net, attribute)
+        if (net := getattr(net, attribute, None)) is None:
+            place = ".".join(card["net"])
+            raise BadInput(f"the setup of {spec.name} does not make self.{place}: read {weights}")
     net.load_state_dict(torch.load(weights, weights_only=True))
     return agent, net.eval()
 
@@ -144,7 +146,7 @@ def _path_to(net: Any, agent: Agent) -> list[str] | None:
     paths += [
         ([*path, key], value)
         for path, holder in paths
-        if hasattr(holder, "state_dict")
+        if hasattr(type(holder), "state_dict")
         for key, value in (
             getattr(holder, "__dict__", {}) | getattr(holder, "_modules", {})
         ).items()

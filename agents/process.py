@@ -45,7 +45,7 @@ class Process:
         self._state = io.BytesIO()
         self._put_off: deque[Frame] = deque()
         self._flush_due = self._refusal_due = 0.0
-        self._hold: tuple[int, float] | None = None  # The order's number, and when it came.
+        self._hold: int | None = None  # The number of an order that it cannot obey yet.
         self._chunks: Iterable[bytes] = ()
         spec = Spec(**job["spec"])
         chosen = device.choose(spec.device, job["slot"])
@@ -87,9 +87,9 @@ class Process:
             if patience == 0:
                 return True  # Read all that waits, so that an order passes the mail.
         if self.runner.may_run:
-            has_run = self._run(self.runner.work, 0 if self._hold else TICK)
-            if self._hold and has_run:
-                self._try_to_hold(*self._hold)
+            has_run = self._run(self.runner.work, TICK if self._hold is None else 0)
+            if self._hold is not None and has_run:
+                self._try_to_hold(self._hold)
         return True
 
     def _send(self, *frame: Any) -> None:
@@ -103,20 +103,20 @@ class Process:
         finally:
             self._watch.end()
 
-    def _try_to_hold(self, number: int, asked_at: float) -> None:
+    def _try_to_hold(self, number: int) -> None:
         """An agent that cannot be saved now runs on, and tries again after each hook."""
-        began = time.monotonic()
+        began, hook_seconds = time.monotonic(), self._watch.just_ended_seconds
         try:
             self._chunks = self._run(self.runner.save)
         except CannotSave as refusal:
-            if not self._hold or began > self._refusal_due:
+            if self._hold is None or began > self._refusal_due:
                 self._link.send("unsavable", number, str(refusal))
                 self._refusal_due = began + _REPEAT_SECONDS
-            self._hold = number, asked_at
+            self._hold = number
             return
         self.runner.flush()
         self.runner.held, self._hold = True, None
-        self._link.send("held", number, began - asked_at, time.monotonic() - began)
+        self._link.send("held", number, hook_seconds, time.monotonic() - began)
 
     def _wait_for_receipt(self) -> None:
         while not self.runner.may_log:
@@ -153,7 +153,7 @@ class Process:
                 self._hold, self._chunks = None, ()
                 self._run(runner.go, occasion, run_seconds)
             case ("hold", number):
-                self._try_to_hold(number, time.monotonic() - self._watch.just_ended_seconds)
+                self._try_to_hold(number)
             case ("save",):
                 for chunk in self._chunks:
                     self._link.send("state", chunk)
@@ -181,16 +181,13 @@ def main(job: dict[str, Any]) -> None:
 
 
 def report_failure(link: Link, process: Process | None, error: BaseException) -> None:
-    story = str(error) if isinstance(error, BadInput) else _traceback(error)
-    outside = None
+    doing = outside = None
     if process:
         process.runner.send_reports()
-        outside = process.runner.outside_message()
-        if (doing := process.runner.doing()) and not doing.startswith("on_"):
-            story += f"\nIt was handling {doing}"
-    link.send(
-        "failed", story.encode(errors="replace").decode(), isinstance(error, BadInput), outside
-    )
+        doing, outside = process.runner.doing(), process.runner.outside_message()
+    story = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
+    story = story.encode(errors="replace").decode()
+    link.send("failed", story, isinstance(error, BadInput), outside)
 
 
 def _dial(job: dict[str, Any]) -> Link:
@@ -206,9 +203,12 @@ def _dial(job: dict[str, Any]) -> Link:
     return line
 
 
-def _traceback(error: BaseException) -> str:
-    """From the agent's own hook down."""
+def _traceback(error: BaseException, doing: str | None) -> str:
+    """From the agent's own hook down, with the message or timer that it was handling."""
     trace, loop = error.__traceback__, {__name__, Runner.__module__}
     while trace and trace.tb_next and trace.tb_frame.f_globals.get("__name__") in loop:
         trace = trace.tb_next
-    return "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+    lines = traceback.format_exception(type(error), error, trace)
+    if doing and not doing.startswith("on_"):
+        lines.insert(-len(traceback.format_exception_only(error)), f"  While handling {doing}\n")
+    return "".join(lines).rstrip()

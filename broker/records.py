@@ -15,7 +15,7 @@ from typing import Any, override
 type Finder = Callable[[str], Any]
 """From `module:Class` to the receiver's own class of that name, or None."""
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_STANDARD = sysconfig.get_path("stdlib")
 _PYDANTIC = "__pydantic_fields_set__"
 _trusted: set[str] = set()
 
@@ -45,7 +45,7 @@ def is_record(kind: type) -> bool:
 
 
 def split_record(value: Any) -> list[Any]:
-    kind = type(value)
+    kind = unparametrised(type(value))
     if kind is Record:
         return [value._kind, vars(value), *value._rest]
     if isinstance(value, enum.Enum):
@@ -106,7 +106,14 @@ def add_defaults(value: Any) -> None:
 def attributes_of(value: Any) -> dict[str, Any]:
     """Those in its `__dict__` and those in its slots."""
     state: Any = object.__getstate__(value)
-    return {**(state[0] or {}), **state[1]} if type(state) is tuple else dict(state or {})
+    found = {**(state[0] or {}), **state[1]} if type(state) is tuple else dict(state or {})
+    found.pop("__orig_class__", None)  # `Box[int]()` leaves it, for type checkers alone.
+    return found
+
+
+def unparametrised(kind: Any) -> Any:
+    """`Model` for pydantic's `Model[int]`, a class that only the process which made it has."""
+    return vars(kind).get("__pydantic_generic_metadata__", {}).get("origin") or kind
 
 
 def set_attributes(value: Any, attributes: dict[str, Any]) -> None:
@@ -163,7 +170,8 @@ def is_users(module: str) -> bool:
     if package in _trusted or module == "__main__":
         return True
     file = getattr(sys.modules.get(module), "__file__", None)
-    return bool(file) and package != "agentctl" and not str(file).startswith(_LIBRARIES)
+    is_library = str(file).startswith(_STANDARD) or "-packages/" in str(file)
+    return bool(file) and package != "agentctl" and not is_library
 
 
 def _as_pydantic_keeps_them(

@@ -357,8 +357,8 @@ class Fleet:
         match report:
             case ("reports", reports, int(size)):
                 self._take_records(member, reports, size)
-            case ("held", number, waited, cost):
-                self.holding.take_held(member, number, float(waited), float(cost))
+            case ("held", number, hook_seconds, cost):
+                self.holding.take_held(member, number, float(hook_seconds), float(cost))
             case ("unsavable", number, str(story)):
                 self.holding.take_refusal(member, number, story)
             case ("long hook", seconds, str() | None as doing, str(place), outside, bytes(state)):

@@ -32,6 +32,7 @@ class Hold:
         self._tell, self._let_go = tell, let_go
         self._orders: dict[Member, _Order] = {}
         self._numbers = itertools.count()
+        self._first_refusals: dict[Member, Refusal] = {}
 
     @property
     def is_under_way(self) -> bool:
@@ -62,17 +63,19 @@ class Hold:
         for member in members:
             self._orders.pop(member, None)
             member.refusal = None
-        self.cost = self.cost if self._orders else 0.0
+        if not self._orders:
+            self.cost, self._first_refusals = 0.0, {}
 
-    def take_held(self, member: Member, number: int, waited: float, cost: float) -> None:
+    def take_held(self, member: Member, number: int, hook_seconds: float, cost: float) -> None:
         if (order := self._orders.get(member)) and order.number == number:
             member.stage, member.refusal, self.cost = "held", None, max(self.cost, cost)
             member.end_hook()
-            order.let_go_at = time.monotonic() + max(LEAST_SECONDS, 2 * waited, 2 * self.cost)
+            order.let_go_at = time.monotonic() + max(LEAST_SECONDS, 2 * hook_seconds, 2 * self.cost)
 
     def take_refusal(self, member: Member, number: int, story: str) -> None:
         if (order := self._orders.get(member)) and order.number == number:
             now = time.monotonic()
             member.end_hook()
-            member.refusal = member.refusal or Refusal(story, now, now)
+            # It may have held since, but to no end if the others could not join it then.
+            member.refusal = self._first_refusals.setdefault(member, Refusal(story, now, now))
             member.refusal.story, member.refusal.last = story, now

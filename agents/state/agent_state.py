@@ -129,7 +129,7 @@ class AgentState:
         for name in sorted(own, key=lambda name: name != self._troublemaker):
             writer.write(f"self.{name}", "attribute", name, state[name], attribute=name)
         if type(agent).state_dict is Agent.state_dict or own:
-            writer.write_nests()
+            writer.write_shared()
             self._write_class(writer)
         writer.write_changes("self.settings", "settings", self._changed_settings)
         writer.describe_objects()

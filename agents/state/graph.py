@@ -4,12 +4,13 @@ import enum
 import functools
 import itertools
 import marshal
+import random
 import sys
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -21,6 +22,7 @@ from ...broker.records import attributes_of
 LEAVES = frozenset({int, float, complex, str, bytes, bool, type(None)})
 MAPS = (dict, FROZENDICT or dict)
 NESTS = (*MAPS, list, tuple, deque, set, frozenset)
+CALLABLES: Any = (FunctionType, MethodType, BuiltinMethodType, MethodWrapperType, functools.partial)
 MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 
 type Named = Iterable[tuple[str, Any]]
@@ -62,7 +64,9 @@ def fingerprint(value: Any, enters: Callable[[Any], bool], most_bytes: int = sys
     """A checksum, to tell whether it changes. Of an object not entered, only the type counts."""
     total = 0
     for _, item in walk([("", [value])], enters):
-        total = zlib.crc32(getattr(item, "__qualname__", type(item).__name__).encode(), total)
+        named = item if isinstance(item, type | FunctionType | BuiltinMethodType) else type(item)
+        size = item.maxlen if isinstance(item, deque) else None
+        total = zlib.crc32(f"{named.__qualname__} {size}".encode(), total)
         if enters(item):
             total = zlib.crc32(_content(item, most_bytes), total)
     return total
@@ -76,12 +80,14 @@ def _content(value: Any, most_bytes: int) -> bytes:
             return encode([list(value.shape), value.reshape(-1)[:most_bytes]])
     if isinstance(value, bytearray | itertools.count | enum.Enum | range):
         return repr(value).encode()
+    if type(value) is random.Random:
+        return encode(value)
     if isinstance(value, list | tuple) and LEAVES.issuperset(map(type, value)):
         return marshal.dumps(list(value[:most_bytes]), 2)
     if leaves := [part for part in _parts(value, True) if type(part[1]) in LEAVES]:
         return marshal.dumps(leaves, 2)
     with suppress(CodecError):  # Such as a date, or a random generator.
-        return b"" if isinstance(value, NESTS) else encode(value)
+        return b"" if isinstance(value, NESTS) or attributes_of(value) else encode(value)
     return b""
 
 
@@ -102,12 +108,8 @@ def _parts(value: Any, with_leaves: bool) -> Iterator[tuple[str, Any]]:
 def _attributes(value: Any) -> dict[str, Any]:
     if type(value) in NESTS:
         return {}
-    if isinstance(value, FunctionType):
+    if isinstance(value, CALLABLES):
         return captured(value)
-    if isinstance(value, MethodType):
-        return {"__self__": value.__self__}
-    if isinstance(value, functools.partial):
-        return {"func": value.func, "args": value.args, "keywords": value.keywords}
     if isinstance(value, defaultdict):
         return {"default_factory": value.default_factory} | attributes_of(value)
     if is_torch(value, "Tensor"):
@@ -118,8 +120,12 @@ def _attributes(value: Any) -> dict[str, Any]:
     return attributes
 
 
-def captured(function: FunctionType) -> dict[str, Any]:
-    """The variables that it has from the function that defined it."""
+def captured(function: Any) -> dict[str, Any]:
+    """What it draws on besides its arguments: its object, or the variables around it."""
+    if isinstance(function, functools.partial):
+        return {"func": function.func, "args": function.args, "keywords": function.keywords}
+    if not isinstance(function, FunctionType):
+        return {"__self__": function.__self__ if isinstance(function, CALLABLES) else function}
     variables = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It has not been given a value yet.

@@ -4,13 +4,12 @@ They are filled in place. So fixtures still point at them, and a new class keeps
 """
 
 import enum
-import functools
 import itertools
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +20,20 @@ from . import graph, listed
 from .graph import LEAVES, NESTS, has_state_dict, is_torch
 
 PLAIN_NESTS = (list, dict, set, bytearray)  # Pickle writes these without asking.
-_MUTABLE = (*PLAIN_NESTS, deque, np.ndarray, np.random.Generator, random.Random)
+_MUTABLE = (*PLAIN_NESTS, deque, np.ndarray, np.random.Generator, random.Random, itertools.count)
 _LONGEST = 10_000  # The items of a longer container are saved by value, which is exact too.
 _MOST_HELD = 200_000  # Objects to look at inside fixtures, which may lead into a whole library.
+
+
+class Standing(NamedTuple):
+    """What a `state_dict` leaves out of a tensor."""
+
+    trains: bool
+    has_gradient: bool
+    shape: tuple[int, ...] | None
+    device: str
+    place: tuple[Any, ...] | None
+    hooks: int
 
 
 class Baseline:
@@ -76,8 +86,13 @@ class Made:
         """The attributes that each of the user's own objects began with."""
         self.nests: list[str] = []
         """The paths of plain containers that a fixture or another such holder also has."""
-        self.tensors: dict[str, tuple[Any, ...]] = {}
+        self.tensors: dict[str, Standing] = {}
+        self.memory: dict[str, tuple[Any, str]] = {}
+        """The bytes that each array and tensor began with, and its layout in them."""
+        self.captured: list[Any] = []
+        """What `default_factory` functions draw on, such as a random generator."""
         self.modules: dict[str, Baseline] = {}
+        """Of modules and optimisers."""
         self.groups: dict[str, list[list[int]]] = {}
         """The identities of each optimiser's parameters."""
         self._factories: dict[CodeType, tuple[str, int]] = {}
@@ -97,7 +112,7 @@ class Made:
         """Whether its content is part of whatever holds it."""
         if id(value) in self.fixtures or has_state_dict(value):
             return False
-        if isinstance(value, FunctionType | MethodType | functools.partial):
+        if isinstance(value, graph.CALLABLES):
             return False
         is_native = listed.native_base(type(value)) is not object
         return is_native or listed.may_rebuild(type(value), self.own)
@@ -110,9 +125,9 @@ class Made:
         return self._inside[path]
 
     def factory(self, function: Any) -> tuple[str, int] | None:
-        """For a nameless `default_factory`: the one that `setup` made, and how deep in that."""
-        place = self._factories.get(getattr(function, "__code__", None))  # pyright: ignore[reportArgumentType]
-        if id(function) in self.paths and place:
+        """For a `default_factory`: the one that `setup` made, and how deep inside that it is."""
+        place = self._factories.get(function.__code__) if type(function) is FunctionType else None
+        if self.paths.get(id(function)) in self._captured:
             place = self.paths[id(function)], 0
         changed = place and self._captured[place[0]].changes()[0]
         return None if changed and any(id(v) not in self.paths for v in changed.values()) else place
@@ -125,7 +140,7 @@ class Made:
                 self._add(path, value)
         roots = [(f"self.{name}", value) for name, value in own_attributes(agent).items()]
         outer = list(graph.walk(roots, lambda v: self._is_short(v) and self.is_data(v)))
-        holders = [(p, v) for p, v in outer if has_state_dict(v) or type(v) is FunctionType]
+        holders = [(p, v) for p, v in outer if has_state_dict(v) or callable(v)]
         holders += [(p, v) for p, v in graph.walk(on_class, self.is_data) if has_state_dict(v)]
         closed = {id(agent), id(agent._desk)}
         inner = graph.walk(holders + fixtures, lambda v: self._is_short(v) and id(v) not in closed)
@@ -137,14 +152,11 @@ class Made:
             )
             if is_shared or self._is_own_object(value) or self._always_stays(value):
                 self._add(path, value)
-            if type(value) is FunctionType and path.endswith(".default_factory"):
-                self._add_factory(path, value)
-            elif path.endswith(".default_factory"):
-                self.at[path] = value
         for path, value in inner:
             if self._always_stays(value):
                 self._add(path, value)
-            elif isinstance(value, defaultdict) and type(value.default_factory) is FunctionType:
+        for path, value in [*outer, *inner]:
+            if isinstance(value, defaultdict) and value.default_factory is not None:
                 self._add_factory(f"{path}.default_factory", value.default_factory)
         for path, value in on_class:
             if id(value) in self.paths or (isinstance(value, _MUTABLE[:5]) and not value):
@@ -166,12 +178,18 @@ class Made:
             self.names_in[id(value)] = list(attributes_of(value))
             self._add(f"{path}.__class__", type(value))
 
-    def _add_factory(self, path: str, function: FunctionType) -> None:
-        self._add(path, function)
-        self._captured[self.paths[id(function)]] = Baseline(lambda: graph.captured(function), self)
-        level, depth = [function.__code__], 0
+    def _add_factory(self, path: str, function: Any) -> None:
+        self.at[path] = function
+        if listed.name_for(function, self.own) or self.paths.setdefault(id(function), path) != path:
+            return
+        for name, value in graph.captured(function).items():
+            if isinstance(value, _MUTABLE) and id(value) not in self.paths:
+                self._add(f"{path}.{name}", value)
+                self.captured.append(value)
+        self._captured[path] = Baseline(lambda: graph.captured(function), self)
+        level, depth = [function.__code__] if type(function) is FunctionType else [], 0
         while level:
-            self._factories |= {c: (self.paths[id(function)], depth) for c in level}
+            self._factories |= dict.fromkeys(level, (path, depth))
             level = [c for code in level for c in code.co_consts if type(c) is CodeType]
             depth += 1
 
@@ -179,12 +197,15 @@ class Made:
         for path in self.paths.values():
             if id(value := self.at[path]) in self.fixtures:
                 continue
+            if (raw := bytes_of(value)) is not None:
+                self.memory[path] = raw, f"{value.dtype} {list(value.shape)} {len(raw)}"
             if is_torch(value, "Tensor"):
                 self.tensors[path] = standing(value)
             elif is_torch(value, "nn.Module"):
                 self.modules[path] = Baseline(lambda module=value: _module_parts(module), self)
             elif is_torch(value, "optim.Optimizer"):
                 self.groups[path] = [list(map(id, group["params"])) for group in value.param_groups]
+                self.modules[path] = Baseline(lambda own=value: _optimiser_parts(own), self)
 
     def _is_short(self, value: Any) -> bool:
         return not isinstance(value, NESTS) or len(value) <= _LONGEST
@@ -199,12 +220,38 @@ class Made:
         return is_own_class or has_state_dict(value) or is_torch(value, "Tensor")
 
 
-def standing(tensor: Any) -> tuple[Any, ...]:
-    """What a `state_dict` leaves out."""
-    has_gradient = tensor.is_leaf and tensor.grad is not None
+def standing(tensor: Any) -> Standing:
     is_lazy = is_torch(tensor, "nn.parameter.UninitializedTensorMixin")
-    shape = None if is_lazy else tuple(tensor.shape)
-    return tensor.requires_grad, tensor.dtype, tensor.device, shape, has_gradient
+    is_dense = not is_lazy and not tensor.is_sparse
+    hooks = (tensor._backward_hooks or ()), (tensor._post_accumulate_grad_hooks or ())
+    return Standing(
+        trains=tensor.requires_grad,
+        has_gradient=tensor.is_leaf and tensor.grad is not None,
+        shape=None if is_lazy else tuple(tensor.shape),
+        device=str(tensor.device),
+        place=(tensor.data_ptr(), tensor.stride(), tensor.dtype) if is_dense else None,
+        hooks=sum(map(len, hooks)),
+    )
+
+
+def bytes_of(value: Any) -> Any:
+    """All the memory of a tensor or a contiguous array. None for anything else."""
+    if type(value) is np.ndarray:
+        is_plain = value.flags.c_contiguous and value.flags.writeable and not value.dtype.hasobject
+        return value.reshape(-1).view(np.uint8) if is_plain else None
+    if not is_torch(value, "Tensor"):
+        return None
+    import torch
+
+    if torch.nn.parameter.is_lazy(value) or value.layout != torch.strided or value.is_meta:
+        return None
+    return torch.empty(0, dtype=torch.uint8, device=value.device).set_(value.untyped_storage())
+
+
+def _optimiser_parts(optimiser: Any) -> dict[str, Any]:
+    """The attributes of a subclass, which torch's `state_dict` leaves out."""
+    torchs = ("state", "param_groups", "defaults", "step", "_opt_called", "_zero_grad_profile_name")
+    return {k: v for k, v in attributes_of(optimiser).items() if k not in torchs}
 
 
 def _module_parts(module: Any) -> dict[Any, Any]:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from .made import Made
+from .made import Made, bytes_of
 
 _ALIGNMENT = 64  # The last bits of some kernels' sums depend on where their input begins.
 _SMALL = 1 << 16
@@ -97,10 +97,9 @@ class Spans:
         return number
 
     def _homes(self) -> Iterator[tuple[str, int, int, str, str]]:
-        for path in self._made.paths.values():
-            if (raw := _raw(value := self._made.at[path])) is not None:
-                start = raw.ctypes.data if type(raw) is np.ndarray else raw.data_ptr()
-                yield str(raw.device), start, start + len(raw), path, _layout(value, raw)
+        for path, (raw, layout) in self._made.memory.items():
+            start = raw.ctypes.data if type(raw) is np.ndarray else raw.data_ptr()
+            yield str(raw.device), start, start + len(raw), path, layout
 
 
 class Memory:
@@ -145,8 +144,8 @@ class Memory:
     def _allocate(self, block: Block) -> Any:
         if block.home:
             path, offset, layout = block.home
-            raw = _raw(value := self._made.at.get(path))
-            if raw is not None and _layout(value, raw) == layout:
+            raw, own_layout = self._made.memory.get(path, ((), None))
+            if own_layout == layout:
                 return raw[offset : offset + block.size]
         if block.padding is None:
             return np.empty(block.size, np.uint8)
@@ -169,24 +168,6 @@ def _is_borrowed(holder: Any) -> bool:
     return not holder.untyped_storage().resizable()
 
 
-def _raw(value: Any) -> Any:
-    """All the memory of a tensor or a contiguous array, as bytes. None for anything else."""
-    if type(value) is np.ndarray:
-        is_plain = value.flags.c_contiguous and value.flags.writeable and not value.dtype.hasobject
-        return value.reshape(-1).view(np.uint8) if is_plain else None
-    if not hasattr(type(value), "untyped_storage"):
-        return None
-    import torch
-
-    if torch.nn.parameter.is_lazy(value) or value.layout != torch.strided or value.is_meta:
-        return None
-    return torch.empty(0, dtype=torch.uint8, device=value.device).set_(value.untyped_storage())
-
-
-def _layout(value: Any, raw: Any) -> str:
-    return f"{value.dtype} {list(value.shape)} {len(raw)}"
-
-
 def _home(homes: list[Any], span: Span, stop: int) -> tuple[str, int, str] | None:
     place = bisect.bisect(homes, (span.device, span.start + 1))
     device, start, end, path, layout = homes[place - 1]
@@ -197,7 +178,7 @@ def _home(homes: list[Any], span: Span, stop: int) -> tuple[str, int, str] | Non
 def _bytes_of(span: Span, stop: int) -> Any:
     size = stop - span.start
     if span.device != "cpu":
-        first = span.start - (raw := _raw(span.holder)).data_ptr()
+        first = span.start - (raw := bytes_of(span.holder)).data_ptr()
         return raw[first : first + size].cpu().numpy().data
     if size < _SMALL:
         return ctypes.string_at(span.start, size)

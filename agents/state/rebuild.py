@@ -5,13 +5,14 @@ import enum
 import functools
 import io
 import itertools
+import logging
 import pickle
 import random
 import re
 import struct
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from types import FunctionType, MethodType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, override
 
 import numpy as np
@@ -30,9 +31,9 @@ EMPTY = (object, SimpleNamespace, BaseException, Exception)
 _SIMPLE: dict[str, Callable[..., Any]] = {
     "array": array.array,
     "complex": complex,
-    "count": itertools.count,
     "ellipsis": lambda: ...,
     "frozendict": FROZENDICT or dict,
+    "Logger": logging.getLogger,
     "Pattern": re.compile,
     "range": range,
     "slice": slice,
@@ -78,6 +79,35 @@ class Rebuild:
         for _ in range(depth):
             function = function().default_factory
         return function
+
+    def local(self, outer: str, number: int, variables: list[Any], defaults: Any) -> FunctionType:
+        """A function that is defined inside one of the run's own."""
+        if type(owner := self._made.own.find(outer, may_import=True)) is not FunctionType:
+            raise ValueError(f"it holds a lambda from {outer}, which this agent's code has lost")
+        code = listed.functions_in(owner.__code__)[number]
+        return FunctionType(
+            code, owner.__globals__, None, defaults, tuple(map(CellType, variables))
+        )
+
+    def count(self, path: str | None, start: Any, step: Any = 1) -> Any:
+        """One that `setup` made cannot be set, but it can be run on to where the saved one was."""
+        own = self._made.at.get(path or "")
+        if type(own) is not itertools.count:
+            return itertools.count(start, step)
+        steps = (start - listed.start_and_step(own)[0]) // (step or 1)
+        deque(itertools.islice(own, max(int(steps), 0)), maxlen=0)
+        return own
+
+    def returned(self, name: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Such as what `tensor.max(0)` gives."""
+        import torch
+
+        kinds = {kind.__name__: kind for kind in torch.return_types.all_return_types}
+        return kinds[name](values)
+
+    def records(self, array: np.ndarray, has_attributes: bool, is_row: bool) -> Any:
+        array = array.view(np.recarray) if has_attributes else array
+        return array[0] if is_row else array
 
     def method(self, owner: Any, name: str) -> MethodType:
         function = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
@@ -142,6 +172,8 @@ class Rebuild:
             refill(value, items)
         if base is defaultdict:
             value.default_factory = extra
+        elif base is dict and extra:  # It is its own `__dict__`.
+            object.__setattr__(value, "__dict__", value)
         elif isinstance(value, BaseException):
             value.args = extra
         if is_custom and listed.defines(type(value), "__setstate__", self._made.own):
@@ -207,21 +239,24 @@ class Rebuild:
         return torch.sparse_coo_tensor(indices, values, shape, **options)
 
     def leaf(
-        self, data: Any, path: str | None, is_parameter: bool, trains: Any, grad: Any, more: Any
+        self, data: Any, made: Any, is_parameter: bool, trains: bool, grad: Any, more: Any
     ) -> Any:
-        """A tensor with a part in learning. `trains` says if it does, and if `setup` said so."""
+        """A tensor with a part in learning, or one that `setup` made.
+
+        Then `made` is its path, its first shape, and whether it still trains and lies as at first.
+        """
         import torch
 
-        own: Any = self._made.at.get(path or "")
-        is_own = is_torch(own, "Tensor") and own.is_leaf
-        if is_own and torch.nn.parameter.is_lazy(own):
-            own.materialize(tuple(data.shape))
-        if not (is_own := is_own and own.shape == data.shape):
-            own = torch.nn.Parameter(data, False) if is_parameter else data
-        elif own.is_sparse or (own.data_ptr(), own.dtype) != (data.data_ptr(), data.dtype):
-            own.data = data.to(own.device)
-        if not is_own or trains[0] != trains[1]:
-            own.requires_grad_(trains[0])
+        path, shape, trains_as_made, is_where_made = made or ("", None, False, False)
+        own: Any = self._made.at.get(path)
+        if path in self._made.tensors and self._made.tensors[path].shape == shape and own.is_leaf:
+            if shape is None:
+                own.materialize(tuple(data.shape))
+            own.data = data.to(own.device) if is_where_made else data
+        else:
+            own, trains_as_made = torch.nn.Parameter(data, False) if is_parameter else data, False
+        if not trains_as_made:
+            own.requires_grad_(trains)
         own.grad = None if grad is None else grad.to(own.device)
         vars(own).update(more)
         return own

@@ -5,11 +5,11 @@ import enum
 import functools
 import io
 import itertools
+import logging
 import pickle
 import random
 import re
 import sys
-from ast import literal_eval
 from collections import defaultdict, deque
 from collections.abc import Callable, Set
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -19,10 +19,10 @@ import numpy as np
 
 from ...broker import CodecError, encode
 from ...broker.frozen import FROZENDICT
-from ...broker.records import Record, attributes_of, is_users
+from ...broker.records import Record, attributes_of, is_users, unparametrised
 from . import listed
-from .graph import LEAVES, has_state_dict, is_torch
-from .made import Made
+from .graph import LEAVES, captured, has_state_dict, is_torch
+from .made import Made, standing
 from .memory import Spans, extent
 from .rebuild import EMPTY, FIXED, GROWING, Rebuild
 
@@ -33,7 +33,6 @@ _ENCODED = {"datetime", "decimal", "pathlib", "uuid"}
 _SIMPLE: dict[type, Any] = {
     array.array: lambda x: (x.typecode, x.tobytes()),
     complex: lambda x: (x.real, x.imag),
-    itertools.count: lambda x: literal_eval(f"{repr(x).removeprefix('count')[:-1]},)"),
     re.Pattern: lambda x: (x.pattern, int(x.flags)),
     range: lambda x: (x.start, x.stop, x.step),
     slice: lambda x: (x.start, x.stop, x.step),
@@ -90,10 +89,18 @@ class Reducer(pickle.Pickler):
             return self._tensor
         if kind is MethodType:
             return self._method
+        if kind is itertools.count:
+            return lambda x, path: (Rebuild.count, (path, *listed.start_and_step(x)))
+        if kind.__module__ == "torch.return_types":
+            return lambda x, _: (Rebuild.returned, (kind.__name__, tuple(x)))
+        if isinstance(sample, logging.Logger):
+            return lambda x, _: (Rebuild.simple, ("Logger", x.name))
         if kind in _SIMPLE:
             return lambda x, _: (Rebuild.simple, (kind.__name__, *_SIMPLE[kind](x)))
         if isinstance(sample, np.number | np.bool) and not isinstance(sample, np.timedelta64):
             return lambda x, _: (Rebuild.number, (x.tobytes(), x.dtype))
+        if isinstance(sample, np.void) and not sample.dtype.hasobject:
+            return _row
         if isinstance(sample, np.dtype):
             return lambda x, _: (Rebuild.dtype, (np.lib.format.dtype_to_descr(x),))
         if kind.__module__ == "torch" and kind.__name__ in ("device", "dtype", "Size"):
@@ -116,6 +123,8 @@ class Reducer(pickle.Pickler):
             return lambda x, _: (Rebuild.named_tuple, (kind, kind._fields, tuple(x)))
         gets, sets = (listed.defines(kind, f"__{verb}state__", own) for verb in ("get", "set"))
         state_of = kind.__getstate__ if gets else attributes_of
+        if is_torch(sample, "optim.Optimizer") and not own.owns(state_of):
+            state_of = _without_wrapped_step  # Torch's own would leave out a subclass's attributes.
         return functools.partial(self._object, base, state_of, gets or sets)
 
     def _named(self, value: Any, path: str | None) -> Reduced:
@@ -136,7 +145,9 @@ class Reducer(pickle.Pickler):
         name, function = value.__name__, value.__func__
         if self._own.owns(function) and getattr(type(value.__self__), name, None) is function:
             return Rebuild.method, (value.__self__, name)
-        raise Unsavable(value, f"it is {value.__qualname__}, not a plain method of your own class")
+        raise Unsavable(
+            value, f"it is {value.__qualname__}, not a method of yours. {_MAKE_IN_SETUP}"
+        )
 
     def _encoded(self, value: Any, path: str | None) -> Reduced:
         try:
@@ -147,10 +158,12 @@ class Reducer(pickle.Pickler):
     def _object(
         self, base: Any, state_of: Any, is_custom: bool, value: Any, path: str | None
     ) -> Reduced:
-        kind, attributes = type(value), state_of(value)
+        kind, attributes = unparametrised(type(value)), state_of(value)
         content, items, extra = (None, (), None) if base is object else _native_parts(value, base)
-        if base is defaultdict and (place := self._factory(extra)):
-            extra = _Call(Rebuild.factory, place)
+        if base is defaultdict:
+            extra = self._factory(extra)
+        elif base is dict and getattr(value, "__dict__", None) is value:
+            extra, attributes = True, {}
         early = None
         if kind.__hash__ not in (None, object.__hash__) and not is_custom:
             early = {key: item for key, item in attributes.items() if _is_constant(item)}
@@ -160,9 +173,14 @@ class Reducer(pickle.Pickler):
         state = items, extra, attributes, removed, is_custom
         return Rebuild.new, (kind, content, path, early), state, None, None, Rebuild.fill
 
-    def _factory(self, function: Any) -> tuple[str, int] | None:
-        is_nameless = type(function) is FunctionType and "<" in function.__qualname__
-        return self._made.factory(function) if is_nameless else None
+    def _factory(self, function: Any) -> Any:
+        """A `default_factory` may be a lambda, as it so often is one and holds no state."""
+        if place := self._made.factory(function):
+            return _Call(Rebuild.factory, place)
+        if type(function) is FunctionType and (place := listed.place_of(function, self._own)):
+            variables = list(captured(function).values())
+            return _Call(Rebuild.local, (*place, variables, function.__defaults__))
+        return function
 
     def _array(self, value: np.ndarray, path: str | None) -> Reduced:
         dtype, shape = value.dtype, value.shape
@@ -192,12 +210,13 @@ class Reducer(pickle.Pickler):
         torch = sys.modules["torch"]
         if path and torch.nn.parameter.is_lazy(value):
             return Rebuild.made, (path,)
-        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter) and not value._backward_hooks
+        now, before = standing(value), self._made.tensors.get(path or "")
+        if now.hooks != (before.hooks if before else 0):
+            raise Unsavable(value, "it has a hook that setup did not register. Register it there")
+        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
         is_plain &= value.layout in (torch.strided, torch.sparse_coo)
         if not (is_plain or path) or value.is_quantized or value.is_nested or value.is_meta:
-            raise Unsavable(
-                value, f"it is a tensor with hooks, or of a rare kind. {_MAKE_IN_SETUP}"
-            )
+            raise Unsavable(value, f"it is a tensor of a rare kind. {_MAKE_IN_SETUP}")
         if value.grad_fn and not _is_spent(value.grad_fn):
             raise Unsavable(
                 value,
@@ -209,8 +228,8 @@ class Reducer(pickle.Pickler):
         trains, grad = (value.requires_grad, value.grad) if value.is_leaf else (False, None)
         if not (path or is_parameter or trains or grad is not None or vars(value)):
             return data.reduced
-        trained = self._made.tensors[path][0] if path else None
-        return Rebuild.leaf, (data, path, is_parameter, (trains, trained), grad, vars(value))
+        own = before and (path, before.shape, before.trains == trains, before.device == now.device)
+        return Rebuild.leaf, (data, own, is_parameter, trains, grad, vars(value))
 
     def _data(self, tensor: Any) -> _Call:
         if tensor.is_sparse:
@@ -233,6 +252,7 @@ class _Call:
 _OTHERS: dict[type, Callable[[Any, Any], Reduced]] = {
     _Call: lambda x, _: x.reduced,
     functools.partial: lambda x, _: (Rebuild.partial, (x.func, x.args, x.keywords)),
+    np.recarray: lambda x, _: (Rebuild.records, (x.view(np.ndarray), True, False)),
     np.random.RandomState: lambda x, _: (Rebuild.random_state, (x.get_state(),)),
 }
 
@@ -275,6 +295,20 @@ def _is_constant(value: Any) -> bool:
     if type(value) in (tuple, frozenset):
         return all(map(_is_constant, value))
     return type(value) in LEAVES or isinstance(value, enum.Enum | np.generic)
+
+
+def _row(row: Any, _: Any) -> Reduced:
+    """One that was taken from an array of records is a view of it."""
+    array, base = np.frombuffer(row, row.dtype), row.base
+    if isinstance(base, np.ndarray) and base.flags.c_contiguous:
+        array = np.ndarray(1, row.dtype, base, array.ctypes.data - base.ctypes.data)
+    else:
+        array = array.copy()
+    return Rebuild.records, (array, isinstance(row, np.record), True)
+
+
+def _without_wrapped_step(optimiser: Any) -> dict[str, Any]:
+    return {key: value for key, value in attributes_of(optimiser).items() if key != "step"}
 
 
 def _plainly(value: Any) -> Any:

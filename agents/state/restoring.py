@@ -1,14 +1,15 @@
 """Putting the records of `saving.py` into what this process's `setup` made."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from .graph import MODULE_TABLES, has_state_dict, is_torch
 from .made import Made
 
-_ORDER = ("removed from module", "module", "tensor", "groups", "state_dict")
+_ORDER = ("removed from module", "module", "groups", "state_dict", "tensor")
 
 
 def fill_objects(records: list[Any], made: Made, skipped: set[str]) -> list[str]:
@@ -27,7 +28,7 @@ def fill_objects(records: list[Any], made: Made, skipped: set[str]) -> list[str]
                     target.param_groups = [{"params": group} for group in rest[0]]
                 elif kind == "tensor" and is_torch(target, "Tensor"):
                     _set_standing(target, *rest)
-                elif is_torch(target, "nn.Module"):
+                elif path in made.modules:
                     _change_module(target, *rest)
     return notes
 
@@ -63,7 +64,9 @@ def _load(target: Any, path: str, kind: str, state: Any) -> list[str]:
         raise TypeError(f"it was a {kind}, and is now a {type(target).__name__}")
     if is_torch(target, "optim.Optimizer") and kind != (now := type(target).__name__):
         return [f"{path} starts afresh, as it was {kind} and is now {now}"]
-    target.load_state_dict(state)
+    optim = sys.modules.get("torch.optim")  # It would make floats of an optimiser's counts.
+    with optim.preserve_state_dtype_on_load() if optim else nullcontext():
+        target.load_state_dict(state)
     return []
 
 
@@ -81,14 +84,8 @@ def _change_module(module: Any, key: Any, *value: Any) -> None:
             table.pop(name, None)
 
 
-def _set_standing(tensor: Any, trains: Any, dtype: Any, device: Any, shape: Any, grad: Any) -> None:
-    """Each is None if it is as `setup` left it."""
-    if shape is not None and hasattr(tensor, "materialize"):
-        tensor.materialize(shape)
-    elif shape is not None and shape != tensor.shape:
-        tensor.data = tensor.new_empty(shape)
-    if dtype is not None or device is not None:
-        tensor.data = tensor.data.to(device or tensor.device, dtype or tensor.dtype)
+def _set_standing(tensor: Any, trains: bool | None, grad: Any) -> None:
+    """`trains` is None if it is as `setup` left it."""
     if trains is not None:
         tensor.requires_grad = trains
     tensor.grad = None if grad is None else grad.to(tensor.device)

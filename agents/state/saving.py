@@ -51,7 +51,9 @@ class Writer:
         for value in objects:
             self.write(self._made.paths[id(value)], "met", value)
 
-    def write_nests(self) -> None:
+    def write_shared(self) -> None:
+        """What `setup` made and fixtures or functions also hold."""
+        self.meet(self._made.captured)
         for number, path in enumerate(self._made.nests):
             if id(nest := self._made.at[path]) not in self._made.fixtures:
                 self.write(path, "nest", number, nest.copy())
@@ -84,9 +86,12 @@ class Writer:
             self.write_changes(path, "module", self._made.modules[path])
             return
         tensor, before = self._made.at[path], self._made.tensors[path]
-        if (now := standing(tensor)) != before or now[-1]:
-            changed = [new if new != old else None for new, old in zip(now, before, strict=True)]
-            self.write(f"{path}.grad", "tensor", path, *changed[:4], tensor.grad)
+        now = standing(tensor)
+        if now[2:] != before[2:] or vars(tensor):  # It may now share the memory of another.
+            self.meet([tensor])
+        elif now[:2] != before[:2] or now.has_gradient:
+            trains = None if now.trains == before.trains else now.trains
+            self.write(f"{path}.grad", "tensor", path, trains, tensor.grad)
 
     def _describe_optimiser(self, optimiser: Any) -> None:
         path = self._made.paths[id(optimiser)]

@@ -148,6 +148,11 @@ class Knot:
         return hash(tuple(self.key))
 
 
+def with_gradient_hook():
+    (tensor := torch.ones(1, requires_grad=True)).register_hook(abs)
+    return tensor
+
+
 def chain(length):
     node = None
     for _ in range(length):
@@ -161,7 +166,7 @@ def chain(length):
         (lambda: [{"a": torch.ones(1, requires_grad=True) ** 2}], r"self.x\[0\]\['a'\] .*detach"),
         (lambda: Pair(right=threading.Thread()), "self.x.right .*threading.Thread.*fixtures"),
         (lambda: {"f": lambda: 1}, r"self.x\['f'\] .*a lambda"),
-        (lambda: collections.defaultdict(lambda: 1), "self.x.default_factory .*a lambda"),
+        (with_gradient_hook, "self.x .*a hook that setup did not register"),
         (lambda: gymnasium.make("CartPole-v1"), "self.x .*TimeLimit"),
         (lambda: (n for n in "ab"), "self.x .*generator"),
         (lambda: [os.system], r"self.x\[0\] .*not in your code"),
@@ -344,3 +349,15 @@ def test_an_override_may_leave_a_network_out_before_it_calls_the_default():
     with pytest.raises(ValueError, match=r"cannot restore self\.critic.*\n.*size mismatch"):
         restored(Bench(Before), Wider)
     assert restored(Bench(Before), Careful).account["dropped"] == ["critic"]
+
+
+def test_a_gradient_hook_from_after_setup_is_refused_and_one_from_setup_is_not():
+    class Clipper(Agent):
+        def setup(self):
+            self.net = nn.Linear(1, 1)
+            self.net.bias.register_hook(abs)
+
+    bench = restored(Bench(Clipper))
+    bench.agent.net.weight.register_hook(abs)
+    with pytest.raises(BadInput, match=r"self\.net\.weight cannot be saved: it has a hook"):
+        saved(bench)

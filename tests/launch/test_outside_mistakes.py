@@ -20,7 +20,7 @@ def test_a_mistyped_send_fails_alone_and_resume_does_not_replay_it():
     for kind in ("--inform", "--request"):
         said = agentctl("send", "one", kind, '"seven"', code=1).stderr
         assert "TypeError: unsupported operand" in said
-        assert f"It was handling {kind[2:]} 'seven' from client-" in said
+        assert f"While handling {kind[2:]} 'seven' from client-" in said
     assert report("send", "one", "--request", "null") == [1, 5]
     agentctl("down")
     agentctl("resume", "run", "--detach")
@@ -36,7 +36,7 @@ def test_a_mistyped_send_fails_alone_and_resume_does_not_replay_it():
         ("segfault", "killed by SIGSEGV"),
         ("exit", "exited with code 3"),
         ("out of memory", "killed by SIGKILL"),
-        ({"step": "0.1"}, "It was handling the timer"),
+        ({"step": "0.1"}, "While handling the timer"),
         ({"pass on": "seven"}, "other failed"),
     ],
     ids=str,

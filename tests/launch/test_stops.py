@@ -203,3 +203,8 @@ def test_a_state_that_stays_unsavable_stops_the_run_with_its_path():
         run.wait()
     assert summary()["agents"]["one"]["stopped"]
     assert "a later hook of one" in events("wait")[0]["text"]
+
+
+def test_agents_that_can_never_be_saved_at_the_same_moment_stop_the_run_too():
+    topology = fleet({"checkpoint_seconds": 0.5}, taker={"class": of("TurnTaker"), "count": 2})
+    assert "self.hands cannot be saved" in agentctl("up", topology, code=1).stderr

@@ -161,3 +161,18 @@ class Juggler(Ticker):
 
     def on_inform(self, message):
         self.for_good = True
+
+
+class TurnTaker(Agent):
+    """Each of two that take turns can often be saved, but never when the other can."""
+
+    def on_start(self):
+        self.turns = 0
+        if self.name == self.peers()[0]:
+            self.inform(self.peers()[1], None)
+
+    def on_inform(self, message):
+        self.turns += 1
+        free_at = 1 if self.name == self.peers()[0] else 4
+        self.hands = None if self.turns % 6 == free_at else threading.Lock()
+        self.inform(message.sender, None)

@@ -315,7 +315,7 @@ class Noticer(Keeper):
 
 class Forger(Agent):
     def on_start(self):
-        self.name = "keeper"
+        vars(self)["name"] = "keeper"
         self.inform("keeper", "forged")
 
 

@@ -12,6 +12,7 @@ import fractions
 import functools
 import heapq
 import itertools
+import logging
 import random
 import re
 import threading
@@ -451,3 +452,108 @@ class HiddenNetworks(Trainer):
 
     def view(self):
         return weights(self.shared, self.net.layers[0]), self.shared.weight.grad
+
+
+class Evolution(Habit):
+    """Its weights begin as views of one vector, and become views of others."""
+
+    def setup(self):
+        self.net, self.twin, self.theta = nn.Linear(2, 1), nn.Linear(2, 1), torch.zeros(3)
+        nn.utils.vector_to_parameters(self.theta, self.net.parameters())
+        self.twin.weight.data = self.net.weight.data
+
+    def step(self, n):
+        if n in (1, 3):
+            self.trial = self.theta + n
+            nn.utils.vector_to_parameters(self.trial, self.net.parameters())
+        if n == 4:
+            self.twin.bias.data = self.net.bias.data
+        self.theta += 0.5
+        self.net.bias.data += 1
+        self.net.weight.tag = getattr(self.net.weight, "tag", 0) + 1
+
+    def view(self):
+        return self.theta, self.trial, weights(self.net, self.twin), self.net.weight.tag
+
+
+class Counting(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 0.1})
+        self.calls = 0
+
+    def step(self):
+        self.calls += 1
+        for parameter in self.param_groups[0]["params"]:
+            self.state[parameter].setdefault("seen", torch.zeros((), dtype=torch.int64)).add_(1)
+
+
+class OwnOptimiser(Trainer):
+    def setup(self):
+        self.net = nn.Linear(1, 1)
+        self.optimisers = [Counting(self.net.parameters())]
+
+    def on_start(self):
+        self.optimisers.append(Counting(self.net.parameters()))
+        self.schedule = torch.optim.swa_utils.SWALR(self.optimisers[1], 0.01)
+
+    def step(self, n):
+        for optimiser in self.optimisers:
+            optimiser.step()
+        self.schedule.step()
+
+    def view(self):
+        return [(o.calls, *o.state.values(), o.param_groups[0]["lr"]) for o in self.optimisers]
+
+
+class Factories(Habit):
+    def setup(self):
+        dice = np.random.default_rng(3)
+        makers = [random.random, np.random.rand, self.rng.random, itertools.count().__next__]
+        self.tables = [collections.defaultdict(make) for make in [*makers, lambda: dice.random(2)]]
+
+    def on_start(self):
+        width = 2
+        self.tables.append(collections.defaultdict(lambda: [0.0] * width))
+
+    def step(self, n):
+        for table in self.tables:
+            table[n]
+
+    def view(self):
+        return list(map(dict, self.tables))
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Bunch(dict):
+    def __init__(self):
+        self.__dict__ = self
+
+
+class Holder[Item]:
+    pass
+
+
+class Page[Item](pydantic.BaseModel):
+    item: Item
+
+
+class Oddments(Habit):
+    def setup(self):
+        self.dotted, self.bunch, self.holder = Dotted(a=1), Bunch(), Holder[int]()
+        self.rows, self.heard = np.zeros(2, [("x", "i4")]).view(np.recarray), {}
+        self.logger = logging.getLogger("mine")
+        self.fixtures(hear=self.heard.__setitem__)
+
+    def on_start(self):
+        self.first, self.page = self.rows[0], Page[int](item=1)
+
+    def step(self, n):
+        self.bunch.last, self.top = self.dotted.a + n, torch.arange(n + 1).max(0)
+        self.first["x"] += n
+        self.hear(n, self.page.item)
+
+    def view(self):
+        return self.bunch, self.rows.x, self.top, self.heard, self.logger.name

@@ -17,7 +17,7 @@ up: install
 	$(BIN)/agentctl up --pairs 3
 
 test: install
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from .budget import Budget
-from .loading import lazily
 from .settings import Section
+from .source.loading import lazily
 
 if TYPE_CHECKING:
     from .agent import Agent
-    from .policy import Policy, load_policy
+    from .policy import Policy
+    from .rl.saved_policies import load_policy
 
 __all__ = ["Agent", "Budget", "Policy", "Section", "load_policy"]
-__getattr__ = lazily(__name__, Agent="agent", Policy="policy", load_policy="policy")
+__getattr__ = lazily(__name__, Agent="agent", Policy="policy", load_policy="rl.saved_policies")

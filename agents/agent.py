@@ -10,14 +10,15 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..broker import Message
-from ..broker.records import attributes_of, set_attributes
+from ..broker.protocol.records import attributes_of, set_attributes
 from . import policy
 from .budget import Budget
-from .desk import Desk
+from .context import Context
 from .settings import Section
 
 _ROUTINE_ANSWERS = {"inform", "agree", "confirm"}
 _BAD_NEWS = {"refuse", "failure", "not-understood"}
+CONTEXT = "_Agent__context"  # So that a subclass may have a `_context` of its own.
 
 
 class Agent:
@@ -31,7 +32,7 @@ class Agent:
     device: str
     budget: Budget
     rng: np.random.Generator
-    _desk: Desk
+    __context: Context
     _fixtures: dict[str, Any]
 
     # Hooks
@@ -75,69 +76,70 @@ class Agent:
 
     def inform(self, to: str, content: Any, **fields: Any) -> Message:
         if not fields:
-            return self._desk.post_inform(self.name, to, content, None)
-        return self._desk.post(Message("inform", self.name, to, content, **fields))
+            return self.__context.post_inform(self.name, to, content, None)
+        return self.__context.post(Message("inform", self.name, to, content, **fields))
 
     def request(self, to: str, content: Any, **fields: Any) -> Message:
         if not fields:
-            return self._desk.post_request(self.name, to, content)
+            return self.__context.post_request(self.name, to, content)
         return self.send("request", to, content, **fields)
 
     def publish(self, topic: str, content: Any, **fields: Any) -> Message:
         if not fields:
-            return self._desk.post_inform(self.name, None, content, topic)
-        return self._desk.post(Message("inform", self.name, None, content, topic, **fields))
+            return self.__context.post_inform(self.name, None, content, topic)
+        return self.__context.post(Message("inform", self.name, None, content, topic, **fields))
 
     def send(self, performative: str, to: str, content: Any, **fields: Any) -> Message:
         """Sends any FIPA act. It gets a `reply_with` and a `conversation_id` unless given them."""
-        label = self._desk.label()
+        label = self.__context.label()
         fields["reply_with"] = fields.get("reply_with") or label
         fields["conversation_id"] = fields.get("conversation_id") or label
-        return self._desk.post(Message(performative, self.name, to, content, **fields))
+        return self.__context.post(Message(performative, self.name, to, content, **fields))
 
     def reply(
         self, message: Message, content: Any, performative: str = "inform", **fields: Any
     ) -> Message:
         answer = message.answer(self.name, performative, content)
         if performative not in _ROUTINE_ANSWERS and performative not in _BAD_NEWS:
-            fields.setdefault("reply_with", self._desk.label())  # It may be answered in turn.
-        return self._desk.post(answer._replace(**fields) if fields else answer)
+            fields.setdefault("reply_with", self.__context.label())  # It may be answered in turn.
+        return self.__context.post(answer._replace(**fields) if fields else answer)
 
     def subscribe(self, topic: str) -> None:
-        self._desk.subscribe(topic, True)
+        self.__context.subscribe(topic, True)
 
     def unsubscribe(self, topic: str) -> None:
-        self._desk.subscribe(topic, False)
+        self.__context.subscribe(topic, False)
 
     def after(self, seconds: float, content: Any = None) -> int:
         """Sets a timer. `after(0)` queues behind waiting messages, to drive a loop."""
-        return self._desk.set_timer(seconds, content)
+        return self.__context.set_timer(seconds, content)
 
     def cancel(self, timer: int) -> None:
-        self._desk.timers.pop(timer, None)
+        self.__context.timers.pop(timer, None)
 
     def log(self, **metrics: Any) -> None:
         """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
         row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
-        self._desk.report("metrics", row)
+        self.__context.report("metrics", row)
 
     def save_policy(self, net: Any) -> None:
         """Writes the weights of a torch module into the run folder."""
-        self._desk.report("policy", *policy.export(self, net))
+        card = {"policy": self.policy_name, "net": policy.path_to(net, self), "names": self.peers()}
+        self.__context.report("policy", *policy.export(net), card)
 
     def finish(self) -> None:
         """Cancels this agent's timers. It still answers messages."""
-        self._desk.timers.clear()
-        self._desk.finished = True
+        self.__context.timers.clear()
+        self.__context.finished = True
 
     def peers(self, pattern: str = "*") -> list[str]:
         """The agents that match a glob, this one included, with `x-2` before `x-10`."""
-        return fnmatch.filter(self._desk.names, pattern)
+        return fnmatch.filter(self.__context.names, pattern)
 
     @property
     def run_seconds(self) -> float:
         """The run's clock, which `budget.seconds` is measured on."""
-        return time.monotonic() - self._desk.started
+        return time.monotonic() - self.__context.started
 
     # State
 
@@ -146,7 +148,7 @@ class Agent:
         return own_attributes(self)
 
     def load_state_dict(self, saved: Any, /) -> None:
-        set_attributes(self, self._desk.adopt(saved))
+        set_attributes(self, self.__context.adopt(saved))
 
     def fixtures(self, **attributes: Any) -> None:
         """Sets attributes that `setup` makes anew each time, so they are no part of the state."""
@@ -164,6 +166,23 @@ class Agent:
     def policy_name(self) -> str:
         """The name to give `load_policy`. Agents that share one are loaded together."""
         return self.name
+
+
+def attach(
+    agent: Agent,
+    context: Context,
+    settings: BaseModel,
+    device: str,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> None:
+    """Gives an agent all that it has before its `setup`."""
+    agent.fixtures(name=context.name, settings=settings, device=device, budget=budget, rng=rng)
+    agent.fixtures(**{CONTEXT: context})
+
+
+def context_of(agent: Agent) -> Context:
+    return agent._fixtures[CONTEXT]
 
 
 def own_attributes(agent: Agent) -> dict[str, Any]:

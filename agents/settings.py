@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeAliasType, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, PydanticUndefinedAnnotation, ValidationError
 
-from ..broker.mistakes import BadInput, suggest
+from ..broker.errors import BadInput, suggest
 
 
 class Section(BaseModel):

@@ -14,9 +14,9 @@ import torch
 
 from agentctl.agents import load_policy
 from agentctl.agents.team.judge import CombatPolicy
-from agentctl.envs.combat import ATTACK, CombatGames
+from agentctl.envs.combat.game import ATTACK, CombatGames
 from agentctl.launch.study.results import Result, collect, estimate
-from agentctl.nets.comm import Attention
+from agentctl.nets.models.communication import Attention
 
 GAMES = 2000
 Figures = dict[str, float]

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from agentctl.envs import combat_scripts as scripts
-from agentctl.envs.combat import CombatGames, Rules
+from agentctl.envs.combat import baselines as scripts
+from agentctl.envs.combat.game import CombatGames, Rules
 
 TEAMS = {
     "random": scripts.random,

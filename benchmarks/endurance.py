@@ -20,7 +20,7 @@ from operations import monitor
 from scale import processes
 
 from agentctl.launch import Run, up
-from agentctl.launch.files import read_json
+from agentctl.launch.storage.files import read_json
 
 CLASSES = {"explorer": "Explorer", "accumulator": "Accumulator"}
 rng = random.Random(0)

@@ -11,17 +11,17 @@ import numpy as np
 
 from agentctl.agents import load_policy
 from agentctl.agents.central.judge import TeamPolicy, fresh_games
-from agentctl.envs import resource_scripts
-from agentctl.envs.resource import ResourceGames
-from agentctl.envs.resource_scores import score
-from agentctl.envs.resource_solver import optimal_return
+from agentctl.envs.resource import baselines
+from agentctl.envs.resource.game import ResourceGames
+from agentctl.envs.resource.scores import score
+from agentctl.envs.resource.solver import optimal_return
 
 GAMES_PER_LAYOUT = 1000
 
 
 def against_scripts(policy: TeamPolicy, games: int = 10_000) -> None:
-    teams = {"policy": policy.play, "nearest": resource_scripts.nearest}
-    for name, team in (teams | {"one each": resource_scripts.one_each}).items():
+    teams = {"policy": policy.play, "nearest": baselines.nearest}
+    for name, team in (teams | {"one each": baselines.one_each}).items():
         result = score(team, fresh_games(policy.rules, games, seed=0))
         print(f"{name}: {result['score']:.2f} ± {result['standard_error']:.2f}", end="; ")
     print()

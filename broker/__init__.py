@@ -1,6 +1,6 @@
 """FIPA messages and their delivery. Nothing here knows about learning."""
 
-from .codec import CodecError, decode, encode
 from .message import PERFORMATIVES, Message
+from .protocol.codec import CodecError, decode, encode
 
 __all__ = ["PERFORMATIVES", "CodecError", "Message", "decode", "encode"]

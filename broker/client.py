@@ -8,10 +8,10 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from .codec import decode
-from .link import Link
 from .message import Message
-from .wire import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
+from .protocol.codec import decode
+from .protocol.frames import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
+from .transport.sockets import Link
 
 _HELLO_SECONDS = 0.05  # After so much silence, there may be a new broker that does not know us.
 

@@ -1,4 +1,4 @@
-"""The broker's process: it moves frames between the sockets and the exchange."""
+"""The broker's process: it moves frames between the sockets and the router."""
 
 import time
 from collections.abc import Callable
@@ -6,23 +6,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from . import outside
-from .codec import encode
-from .curve import Gate, Keys
-from .exchange import Exchange, Overflow
-from .journal import Journal
-from .link import Door, Loudspeaker, wait_for_any
 from .message import Message
-from .open_files import allow_open_files
-from .tap import Tap
-from .wire import (
+from .protocol.codec import encode
+from .protocol.frames import (
     AGENT_PREFIX,
     BROKER,
     LAUNCHER,
     REMOTE_PREFIX,
     Frame,
     check,
-    check_train,
+    check_batch,
     client_name,
     envelopes,
     from_parts,
@@ -30,29 +23,36 @@ from .wire import (
     singly,
     unpack,
 )
+from .routing import outside
+from .routing.journal import Journal
+from .routing.router import Overflow, Router
+from .routing.traffic import TrafficCounter
+from .transport.curve import CurveServer, Keys
+from .transport.open_files import allow_open_files
+from .transport.sockets import Publisher, RouterSocket, wait_for_any
 
 DIGEST_SECONDS = 0.2
 BURST = 64  # Frames read before any is sent on, so that a busy receiver gets them as one.
 
 
 class Server:
-    """Serves agents, guests and plain `REQ` sockets, and relays the launcher's orders."""
+    """Serves agents, clients and plain `REQ` sockets, and relays the launcher's orders."""
 
     def __init__(self, job: dict[str, Any]) -> None:
         allow_open_files(len(job["roles"]))  # Its fork server may be older than the plan.
-        self.door, self.speaker = Door(job["requests"]), Loudspeaker(job["publications"])
-        self.gate = Gate(job["listen"], Keys(*job["keys"])) if "listen" in job else None
+        self.local, self.publisher = RouterSocket(job["requests"]), Publisher(job["publications"])
+        self.remote = CurveServer(job["listen"], Keys(*job["keys"])) if "listen" in job else None
         self.serving = True
-        self.exchange = Exchange(job["roles"], job["mailbox_bytes"], Tap(job["record"]))
+        self.router = Router(job["roles"], job["mailbox_bytes"], TrafficCounter(job["record"]))
         self.journal = Journal(Path(job["journal"]), job["segment"])
         self._must_finish = job["must_finish"]
         self._set_aside: dict[outside.Key, str] = {}
-        self._inquirers: set[str] = set()  # Guests that ask whether their mail has been handled.
+        self._inquirers: set[str] = set()  # Clients that ask whether their mail has been handled.
         self._addresses: dict[str, bytes] = {}
-        self._seated: dict[bytes, str] = {}
+        self._registered: dict[bytes, str] = {}
         self._plain: dict[str, tuple[list[bytes], Message]] = {}  # Each `REQ`'s route and message.
-        # Agents wait until the launcher is there to hear them, and guests until all are seated.
-        self._restored = self._open = self._takes_guests = False
+        # Agents wait until the launcher can hear them, and clients until all are registered.
+        self._restored = self._open = self._takes_clients = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._ending: Frame | None = None
@@ -60,37 +60,39 @@ class Server:
 
     def step(self, patience: float | None) -> None:
         """Waits that long for a frame, takes in a burst of them, and sends all that is due."""
-        if self.gate and self._restored:
-            wait_for_any([self.door, self.gate], patience)
-            self._read(self.gate, self._from_afar, patience := 0)
-        self._read(self.door, self._admit, patience)
+        if self.remote and self._restored:
+            wait_for_any([self.local, self.remote], patience)
+            self._read(self.remote, self._from_afar, patience := 0)
+        self._read(self.local, self._admit, patience)
         if self._open:
             self._send_due_frames()
 
     def close(self) -> None:
-        self.speaker.close()
+        self.publisher.close()
         self.journal.close()
-        for socket in filter(None, (self.gate, self.door)):
+        for socket in filter(None, (self.remote, self.local)):
             socket.close(linger=0.2)  # The last orders and answers are still on their way.
 
     def patience(self) -> float | None:
-        dues = [d for d in (self._digest_due, self.exchange.requests.next_deadline()) if d]
+        dues = [d for d in (self._digest_due, self.router.requests.next_deadline()) if d]
         return min(dues) - time.time() if dues and self._open else None
 
-    def _read(self, door: Door, admit: Callable[..., None], patience: float | None) -> None:
-        arrival, room = door.receive(patience), BURST
-        self.exchange.now = time.time()
+    def _read(
+        self, socket: RouterSocket, admit: Callable[..., None], patience: float | None
+    ) -> None:
+        arrival, room = socket.receive(patience), BURST
+        self.router.now = time.time()
         while arrival:
             admit(*arrival)
             room -= 1
-            arrival = door.receive(0) if room else None
+            arrival = socket.receive(0) if room else None
 
     def _admit(self, address: bytes, parts: list[memoryview]) -> None:
         if address == LAUNCHER:
             self._obey(unpack(parts[0]))
         elif self._restored and address.startswith(AGENT_PREFIX):
             self._from_agent(address, from_parts(parts[0], iter(parts[1:])))
-        elif self._takes_guests:
+        elif self._takes_clients:
             self._from_outside(address, parts)
         else:
             self._early.append((address, parts))
@@ -106,78 +108,78 @@ class Server:
                 self._way_to(address).send(address, order)
             case ("restore", snapshot, set_aside):
                 self._set_aside = {(sender, number): why for sender, number, why in set_aside}
-                self.exchange.requests.pause(self.exchange.now, True)
+                self.router.requests.pause(self.router.now, True)
                 if snapshot:
                     self._restore(unpack(snapshot))
                 self._restored = True
                 self._admit_early()
-            case ("seat", name, address, topics, fresh):
-                self._seated.pop(self._addresses.get(name, b""), None)
-                self._addresses[name], self._seated[address] = address, name
-                self.exchange.seat(name, topics, fresh)
-            case ("open", takes_guests):
-                for number, envelope in self.journal.replay(self.exchange.now):
+            case ("register", name, address, topics, fresh):
+                self._registered.pop(self._addresses.get(name, b""), None)
+                self._addresses[name], self._registered[address] = address, name
+                self.router.register(name, topics, fresh)
+            case ("open", takes_clients):
+                for number, envelope in self.journal.replay(self.router.now):
                     refusal = self._set_aside.get((envelope.sender, number))
-                    self.exchange.submit(number, envelope, refusal)
+                    self.router.submit(number, envelope, refusal)
                 for story in self.journal.damage:
-                    self.door.send(LAUNCHER, ("damage", story))
-                self._open, self._takes_guests = True, takes_guests
+                    self.local.send(LAUNCHER, ("damage", story))
+                self._open, self._takes_clients = True, takes_clients
                 self._admit_early()
             case ("pause", is_paused):
-                self.exchange.requests.pause(self.exchange.now, is_paused)
+                self.router.requests.pause(self.router.now, is_paused)
             case ("withdraw", name, sender, checksum, refusal):
                 self._withdraw(name, sender, checksum, refusal)
             case ("withdraw if plain", name, sender, checksum, refusal) if sender in self._plain:
                 self._withdraw(name, sender, checksum, refusal)  # No later broker can answer it.
             case ("snapshot",):
-                self._is_stirred = not self.exchange.quiet
+                self._is_stirred = not self.router.quiet
                 self._send_digest()
                 self._report_ending()
-                snapshot = pack(self.exchange.state_dict())
-                self.door.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
+                snapshot = pack(self.router.state_dict())
+                self.local.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
             case ("rebind",):
-                self.door.rebind()
-                self.speaker.rebind()
+                self.local.rebind()
+                self.publisher.rebind()
             case ("exit",):
                 self.serving = False
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.exchange.load_state_dict(state)
+        self.router.load_state_dict(state)
         for key, name, envelope in outside.in_mailboxes(state) if self._set_aside else ():
             if key in self._set_aside:
                 self._withdraw(name, key[0], outside.checksum(envelope), self._set_aside[key])
 
     def _withdraw(self, name: str, sender: str, checksum: int, refusal: str) -> None:
-        for place, envelope in enumerate(self.exchange.seats[name].mailbox):
+        for place, envelope in enumerate(self.router.agents[name].mailbox):
             if envelope.sender == sender and outside.checksum(envelope) == checksum:
-                self.exchange.withdraw(name, place, refusal)
+                self.router.withdraw(name, place, refusal)
                 return
 
     def _from_agent(self, address: bytes, frame: Frame) -> None:
         if frame[0] != "post":
-            self.door.send(LAUNCHER, ("report", address, frame))
-        elif name := self._seated.get(address):
+            self.local.send(LAUNCHER, ("report", address, frame))
+        elif name := self._registered.get(address):
             self._is_stirred = True
-            self.exchange.post(name, envelopes(frame[1]), *frame[2:])
+            self.router.post(name, envelopes(frame[1]), *frame[2:])
 
     def _from_afar(self, address: bytes, parts: list[memoryview]) -> None:
-        """An invitation reaches only the seats that the launcher gave to remote addresses."""
+        """An invitation reaches only the names that the launcher gave to remote addresses."""
         if not address.startswith(REMOTE_PREFIX):
-            self.exchange.tap.dropped += 1
+            self.router.traffic.dropped += 1
             return
         try:
             frame = from_parts(parts[0], iter(parts[1:]))
             for row in frame[1] if frame[0] == "post" else ():
-                check_train(Message._make(row))
+                check_batch(Message._make(row))
             self._from_agent(address, frame)
         except (ValueError, TypeError, LookupError) as error:
-            self._seated.pop(address, None)
+            self._registered.pop(address, None)
             self._from_agent(
                 address, ("failed", f"the broker refused its frame: {error}", False, None)
             )
 
-    def _way_to(self, address: bytes) -> Door:
-        return self.gate if self.gate and address.startswith(REMOTE_PREFIX) else self.door
+    def _way_to(self, address: bytes) -> RouterSocket:
+        return self.remote if self.remote and address.startswith(REMOTE_PREFIX) else self.local
 
     def _from_outside(self, address: bytes, parts: list[memoryview]) -> None:
         # A `REQ` socket puts an empty part before its message, and `REQ_CORRELATE` an id before it.
@@ -189,19 +191,19 @@ class Server:
             if route:
                 self._from_req(name, route, parts[len(route) :])
             else:
-                self._from_guest(name, unpack(parts[0]))
+                self._from_client(name, unpack(parts[0]))
         except (ValueError, TypeError) as error:
-            self.exchange.tap.dropped += 1
+            self.router.traffic.dropped += 1
             reason = encode(str(error))
             answer = Message("not-understood", BROKER, name, reason, in_reply_to="")
             if route:
-                self.door.answer_req(route, _fields(answer))
+                self.local.answer_req(route, _fields(answer))
             else:
-                self.door.send(address, ("mail", [answer]))
-            if name not in self.exchange.guests:
+                self.local.send(address, ("mail", [answer]))
+            if name not in self.router.clients:
                 del self._addresses[name]
 
-    def _from_guest(self, name: str, frame: Frame) -> None:
+    def _from_client(self, name: str, frame: Frame) -> None:
         match frame:
             case ("hello",):
                 self._welcome(name)
@@ -218,8 +220,8 @@ class Server:
                 raise ValueError("unknown frame")
 
     def _welcome(self, name: str) -> None:
-        if not ((guest := self.exchange.guests.get(name)) and guest.connected):
-            self.door.send(self._addresses[name], ("welcome", self.exchange.greet(name)))
+        if not ((client := self.router.clients.get(name)) and client.connected):
+            self.local.send(self._addresses[name], ("welcome", self.router.greet(name)))
 
     def _from_req(self, name: str, route: list[bytes], body: list[memoryview]) -> None:
         if len(body) > 1 or not isinstance(fields := unpack(body[0]), dict):
@@ -227,43 +229,43 @@ class Server:
         if unknown := fields.keys() - set(Message._fields):
             raise ValueError(f"unknown field {unknown.pop()!r}: use {', '.join(Message._fields)}")
         # The name keeps the journal's numbering apart from this socket's earlier messages.
-        guest = f"{name}-{time.time_ns():x}"
+        client = f"{name}-{time.time_ns():x}"
         defaults = {"performative": "request", "receiver": None, "content": encode(None)}
-        defaults |= {"reply_with": guest, "conversation_id": guest}
-        envelope = check(Message(**defaults | fields | {"sender": guest, "reply_to": None}))
+        defaults |= {"reply_with": client, "conversation_id": client}
+        envelope = check(Message(**defaults | fields | {"sender": client, "reply_to": None}))
         del self._addresses[name]
-        self._plain[guest] = route, envelope
-        self.exchange.greet(guest)
+        self._plain[client] = route, envelope
+        self.router.greet(client)
         self._submit(1, envelope)
 
     def _submit(self, number: int, envelope: Message) -> None:
-        if self.exchange.submit(number, envelope):
+        if self.router.submit(number, envelope):
             self._is_stirred = True
-            self.journal.append(number, envelope, self.exchange.now)
+            self.journal.append(number, envelope, self.router.now)
 
     def _dismiss(self, name: str) -> None:
-        self.exchange.dismiss(name)
+        self.router.dismiss(name)
         self._addresses.pop(name, None)
         self._plain.pop(name, None)
 
     def _send_due_frames(self) -> None:
-        exchange = self.exchange
+        router = self.router
         self.journal.flush()
         try:
-            for name, frame in exchange.frames():
+            for name, frame in router.frames():
                 if name in self._plain:
                     self._answer_req(name, frame)
                 elif address := self._addresses.get(name):
                     self._way_to(address).send(address, frame)
         except Overflow as overflow:
-            self.door.send(LAUNCHER, ("overflow", str(overflow)))
+            self.local.send(LAUNCHER, ("overflow", str(overflow)))
         while self._inquirers:  # After the mail, which may say that it has failed.
             if address := self._addresses.get(name := self._inquirers.pop()):
-                self.door.send(address, ("unhandled", exchange.has_unhandled_from(name)))
-        if exchange.publications:
+                self.local.send(address, ("unhandled", router.has_unhandled_from(name)))
+        if router.publications:
             self._repeat_publications()
-        self._digest_due = self._digest_due or exchange.now + DIGEST_SECONDS
-        if self._digest_due <= exchange.now:
+        self._digest_due = self._digest_due or router.now + DIGEST_SECONDS
+        if self._digest_due <= router.now:
             self._send_digest()
         self._report_ending()
 
@@ -277,27 +279,27 @@ class Server:
         else:
             answer = None
         if answer:
-            self.door.answer_req(route, _fields(answer))
+            self.local.answer_req(route, _fields(answer))
             self._dismiss(name)
 
     def _repeat_publications(self) -> None:
-        if self.speaker.has_listeners():
-            for envelope in chain.from_iterable(map(singly, self.exchange.publications)):
-                self.speaker.send(envelope.topic or "", _fields(envelope))
-        self.exchange.publications.clear()
+        if self.publisher.has_listeners():
+            for envelope in chain.from_iterable(map(singly, self.router.publications)):
+                self.publisher.send(envelope.topic or "", _fields(envelope))
+        self.router.publications.clear()
 
     def _send_digest(self) -> None:
-        news = self.exchange.tap.digest(), self.exchange.directory(), self._is_stirred
-        self.door.send(LAUNCHER, ("digest", *news))
+        news = self.router.traffic.digest(), self.router.directory(), self._is_stirred
+        self.local.send(LAUNCHER, ("digest", *news))
         self._digest_due = None
 
     def _report_ending(self) -> None:
-        exchange, ending = self.exchange, None
-        if exchange.quiet and (exchange.finished or self._must_finish):
-            ending = (bool(exchange.finished), exchange.waits())
+        router, ending = self.router, None
+        if router.quiet and (router.finished or self._must_finish):
+            ending = (bool(router.finished), router.waits())
         if ending != self._ending:
             self._ending = ending
-            self.door.send(LAUNCHER, ("ending", ending))
+            self.local.send(LAUNCHER, ("ending", ending))
 
 
 def _fields(envelope: Message) -> dict[str, Any]:

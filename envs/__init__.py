@@ -2,4 +2,4 @@
 
 import gymnasium
 
-gymnasium.register("agentctl/Border-v0", entry_point=f"{__name__}.border_v0:BorderEnv")
+gymnasium.register("agentctl/Border-v0", entry_point=f"{__name__}.border.env:BorderEnv")

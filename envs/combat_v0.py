@@ -5,7 +5,7 @@ from typing import Any, override
 import numpy as np
 from gymnasium import spaces
 
-from .combat import CombatGames, Rules
+from .combat.game import CombatGames, Rules
 from .parallel import TeamEnv
 
 

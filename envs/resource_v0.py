@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .parallel import TeamEnv
-from .resource import MOVES, ResourceGames, Rules
+from .resource.game import MOVES, ResourceGames, Rules
 
 
 class ResourceEnv(TeamEnv):

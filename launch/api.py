@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..broker.client import Client, Undelivered
-from ..broker.mistakes import BadInput
+from ..broker.errors import BadInput
 from .control import Control
-from .files import read_json
-from .folder import PathLike, RunFolder
-from .live import RunFailed, find_live
+from .storage.files import read_json
+from .storage.folder import PathLike, RunFolder
+from .storage.live import RunFailed, find_live
 
 
 class Run(Client):

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..broker.mistakes import BadInput
-from .folder import RunFolder
-from .hatchery import Hatchery
-from .live import RunFailed
+from ..broker.errors import BadInput
+from .backends.forkserver_client import ForkServerClient
+from .storage.folder import RunFolder
+from .storage.live import RunFailed
 
 type Launched = tuple[RunFolder, Callable[[str], Any]]
 """A live run, and a function that finds those of its agents that are in this process."""
@@ -39,8 +39,8 @@ def in_process(options: dict[str, Any]) -> Iterator[Launched]:
 def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from .plan import Plan
-    from .supervisor import Supervisor
+    from .config.plan import Plan
+    from .supervision.supervisor import Supervisor
 
     ready = threading.Event()
     supervisor = Supervisor(Plan.new(**options), on_ready=ready.set)
@@ -96,10 +96,10 @@ def _last_word(output: str) -> list[str]:
 
 
 def main() -> None:
-    hatchery = Hatchery("plain")  # It imports while this process does.
+    fork_server = ForkServerClient("plain")  # It imports while this process does.
 
-    from .submit import is_for_the_queue, make_plan
-    from .supervisor import Supervisor
+    from .backends.submit import is_for_the_queue, make_plan
+    from .supervision.supervisor import Supervisor
 
     def say(*words: str) -> None:
         print("\0" + json.dumps(words), flush=True)
@@ -124,7 +124,7 @@ def main() -> None:
                 plan.folder.discard()
             say("for the queue", "this is not a Slurm job. Submit one with: agentctl up --on slurm")
             return
-        supervisor = Supervisor(plan, on_ready=let_go, hatchery=hatchery)
+        supervisor = Supervisor(plan, on_ready=let_go, fork_server=fork_server)
         if tethered:
             threading.Thread(target=follow_tether, daemon=True).start()
         summary = supervisor.run()

@@ -9,9 +9,9 @@ from datetime import date, time
 from typing import Any, override
 
 from ..broker import CodecError, Message
-from ..broker.codec import decoding
-from ..broker.numeric import join_array
-from ..broker.records import Record
+from ..broker.protocol.arrays import join_array
+from ..broker.protocol.codec import decoding
+from ..broker.protocol.records import Record
 from .text import size
 
 _OUTLINE_ABOVE = 12  # An array with more elements shows as its type and shape.

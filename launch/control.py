@@ -7,11 +7,11 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from ..broker.link import Link
-from ..broker.mistakes import BadInput
-from .files import read_json
-from .folder import RunFolder
-from .live import RunFailed
+from ..broker.errors import BadInput
+from ..broker.transport.sockets import Link
+from .storage.files import read_json
+from .storage.folder import RunFolder
+from .storage.live import RunFailed
 
 type Meanwhile = Callable[[], None]
 

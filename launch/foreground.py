@@ -8,12 +8,12 @@ from typing import Any
 
 from rich.console import Console
 
-from ..broker.mistakes import BadInput
-from . import submit
-from .files import read_json
-from .plan import Plan
+from ..broker.errors import BadInput
+from .backends import submit
+from .config.plan import Plan
 from .progress import Progress
-from .supervisor import Supervisor
+from .storage.files import read_json
+from .supervision.supervisor import Supervisor
 from .text import printable
 
 type Outcome = tuple[dict[str, Any], int]

@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from .logs import LogReader
-from .metrics import FACTS, Columns, apart_from_facts, columns_for
-from .plan import Plan
-from .supervisor import Supervisor
+from .config.plan import Plan
+from .storage.logs import LogReader
+from .storage.metrics import FACTS, Columns, apart_from_facts, columns_for
+from .supervision.supervisor import Supervisor
 from .text import clock, figure, one_line
 
 LINE_SECONDS = 5
@@ -36,7 +36,7 @@ class Progress:
         self._redraws = console.is_terminal and plan.topology.run.on != "inline"
 
     def begin(self) -> None:
-        count = len(self._plan.cut.specs)
+        count = len(self._plan.checkpoint.specs)
         agents = "1 agent is" if count == 1 else f"{count} agents are"
         lead = "The run is" if self._plan.topology.machines.remote else f"{agents} up"
         self._say(f"{lead} in {self._plan.folder}. Watch the traffic with: agentctl monitor")

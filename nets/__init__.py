@@ -1,15 +1,16 @@
 """Networks, losses, replay and learners."""
 
-from .comm import Comm
-from .dqn import DQN, DQNSettings
-from .learner import Learner
-from .networks import NetworkSettings, build_network
-from .ppo import PPO, PPOSettings
+from .algorithms.base import Learner
+from .algorithms.dqn import DQN, DQNSettings
+from .algorithms.ppo import PPO, PPOSettings
+from .models.communication import Attention, Comm
+from .models.networks import NetworkSettings, build_network
 from .replay import Batch, Replay, join
 
 __all__ = [
     "DQN",
     "PPO",
+    "Attention",
     "Batch",
     "Comm",
     "DQNSettings",

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..loading import lazily
+from ..source.loading import lazily
 from .collector import Collector
 from .world import World
 

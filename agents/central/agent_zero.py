@@ -7,20 +7,20 @@ import numpy as np
 from torch import nn
 
 from ...broker import Message
-from ...broker.mistakes import BadInput
-from ...envs.resource import MOVES, Rules
+from ...broker.errors import BadInput
+from ...envs.resource.game import MOVES, Rules
 from ...envs.spaces import MAX_ACTIONS
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings
 from ..agent import Agent
-from ..exploration import Epsilon, best
-from ..foreign import Foreign, unless_named
 from ..policy import Policy
-from ..roles import Evaluation, Play
+from ..rl.exploration import Epsilon, best
+from ..rl.external import External, unless_named
+from ..rl.world import Evaluation, Play
 from ..settings import Section
 from .groups import groups
 from .inputs import InputSettings
 from .joint import best_moves, joint_mask
-from .tasks import ForeignTask, ResourceTask
+from .tasks import ExternalTask, ResourceTask
 
 
 class Wandering(Epsilon):
@@ -35,7 +35,7 @@ class AgentZero(Agent):
     """
 
     class Settings(Section):
-        env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+        env: Annotated[External | Rules, unless_named(Rules)] = Rules()
         play: Play = Play()
         inputs: InputSettings = InputSettings()
         epsilon: Wandering = Wandering()
@@ -44,7 +44,7 @@ class AgentZero(Agent):
         evaluation: Evaluation = Evaluation()
 
     settings: Settings
-    task: ResourceTask | ForeignTask
+    task: ResourceTask | ExternalTask
     judge: Policy
 
     @override
@@ -52,8 +52,8 @@ class AgentZero(Agent):
         settings, everyone = self.settings, groups(self)
         self.group = everyone[self.name]
         task = (
-            ForeignTask(settings.env, settings.play, len(self.group))
-            if isinstance(settings.env, Foreign)
+            ExternalTask(settings.env, settings.play, len(self.group))
+            if isinstance(settings.env, External)
             else ResourceTask(settings.env, len(self.group), settings.inputs)
         )
         self.fixtures(task=task)

@@ -4,7 +4,7 @@ from typing import override
 
 from ...broker import Message
 from ..agent import Agent
-from ..roles import content_of
+from ..rl.world import content_of
 from .groups import groups
 
 

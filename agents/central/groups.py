@@ -1,6 +1,6 @@
 """Which Agent-0 decides for which collectors."""
 
-from ...broker.mistakes import BadInput
+from ...broker.errors import BadInput
 from ..agent import Agent
 
 

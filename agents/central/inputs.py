@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...envs.resource import MOVES, Rules, Sight
+from ...envs.resource.game import MOVES, Rules, Sight
 from ..settings import Section
 
 _MAX_WATCHERS = 8  # More than this count as this many.
@@ -30,7 +30,7 @@ class Frame(NamedTuple):
     moves: np.ndarray
     """[B, 5]: the real move for each move in the turned game."""
     masks: list[np.ndarray] | None = None
-    """In a foreign environment, the moves that each member may make."""
+    """In an external environment, the moves that each member may make."""
 
     def real_moves(self, moves: np.ndarray) -> np.ndarray:
         """Moves [B, G] by place in the turned game, to real moves [B, G] by collector."""

@@ -1,4 +1,4 @@
-"""A group's joint action, and its joint input in a foreign environment.
+"""A group's joint action, and its joint input in an external environment.
 
 Shapes: B games, G members of the group, J joint actions.
 """
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...envs.roster import Roster
-from ..exploration import best
+from ...envs.adapters.roster import Roster
+from ..rl.exploration import best
 from .inputs import Frame
 
 

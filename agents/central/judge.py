@@ -6,13 +6,13 @@ from typing import Any, override
 
 import numpy as np
 
-from ...envs.matches import Arena, Matches, Step
-from ...envs.resource import ResourceGames, Rules
-from ...envs.resource_scores import score
-from ...envs.resource_solver import optimal_return
-from ...envs.scene import Scene
-from .. import arena
+from ...envs.adapters.matches import Arena, Matches, Step
+from ...envs.rendering import Scene
+from ...envs.resource.game import ResourceGames, Rules
+from ...envs.resource.scores import score
+from ...envs.resource.solver import optimal_return
 from ..policy import Policy, outputs
+from ..rl import arena
 from .inputs import Encoder
 from .joint import Joiner, best_moves
 

@@ -6,13 +6,13 @@ import numpy as np
 from gymnasium import spaces
 from torch import nn
 
-from ...broker.mistakes import BadInput
-from ...envs.resource import Rules
+from ...broker.errors import BadInput
+from ...envs.resource.game import Rules
 from ...nets import NetworkSettings, build_network
-from ...nets.losses import reward_unit
-from .. import arena, q_networks
-from ..foreign import Foreign
-from ..roles import Play
+from ...nets.algorithms.losses import reward_unit
+from ..rl import arena, q_networks
+from ..rl.external import External
+from ..rl.world import Play
 from .inputs import Encoder, InputSettings
 from .joint import Joiner
 from .judge import ArenaPolicy, TeamPolicy
@@ -38,10 +38,10 @@ class ResourceTask:
         return TeamPolicy(nets, self._rules, self.encode)
 
 
-class ForeignTask:
+class ExternalTask:
     heads = 1
 
-    def __init__(self, env: Foreign, play: Play, size: int) -> None:
+    def __init__(self, env: External, play: Play, size: int) -> None:
         self._arena = arena.open_arena(env, play)
         roster = self._arena.roster
         if roster.spaces != roster.spaces[:size] * (len(roster.spaces) // size):

@@ -4,13 +4,13 @@ from typing import Annotated, Any, override
 
 import numpy as np
 
-from ...broker.mistakes import BadInput
-from ...envs.resource import ResourceGames, Rules, Step
-from ..arena import open_arena
-from ..foreign import Foreign, unless_named
-from ..loading import trying
-from ..roles import Host, Play
+from ...broker.errors import BadInput
+from ...envs.resource.game import ResourceGames, Rules, Step
+from ..rl.arena import open_arena
+from ..rl.external import External, unless_named
+from ..rl.world import Host, Play
 from ..settings import Section
+from ..source.loading import trying
 from .groups import groups
 
 
@@ -18,7 +18,7 @@ class World(Host):
     """Tells each collector its state and its reward, and steps on their actions."""
 
     class Settings(Section):
-        env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+        env: Annotated[External | Rules, unless_named(Rules)] = Rules()
         play: Play = Play()
 
     settings: Settings
@@ -29,7 +29,7 @@ class World(Host):
         env, play = self.settings.env, self.settings.play
         self.players = self.peers("collector-*")
         self.group_size = len(self.players) // len(groups(self))
-        if isinstance(env, Foreign):
+        if isinstance(env, External):
             with trying(f"play {env.id}"):
                 self.games = open_arena(env, play).matches(play.games, self.rng)
         else:
@@ -43,7 +43,7 @@ class World(Host):
 
     @override
     def play(self, answers: list[Any]) -> None:
-        if isinstance(rules := self.settings.env, Foreign):
+        if isinstance(rules := self.settings.env, External):
             step = self.games.step(np.stack(answers))
             self.count(step.ended)
             self.ask([{"state": state, **step._asdict()} for state in self.games.observe()])

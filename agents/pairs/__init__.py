@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..loading import lazily
+from ..source.loading import lazily
 from .accumulator import Accumulator
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from typing import Any, override
 
 from ...broker import Message
-from ...broker.mistakes import BadInput
+from ...broker.errors import BadInput
 from ..agent import Agent
-from ..links import LinkSettings, Losses
+from ..rl.links import LinkSettings, Losses
 from ..settings import Section
 from .falls import TOPIC, Known, Transition
 

@@ -7,15 +7,15 @@ import numpy as np
 from ...broker import Message
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings, join
 from ..agent import Agent
-from ..exploration import Epsilon, best
-from ..foreign import Foreign, unless_named
 from ..policy import Policy
-from ..roles import content_of
+from ..rl.exploration import Epsilon, best
+from ..rl.external import External, unless_named
+from ..rl.world import content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .paper import accuracy, stay_transitions
 from .settings import Goal, Round, Rules, Sharing
-from .tasks import BorderTask, ForeignTask
+from .tasks import BorderTask, ExternalTask
 
 SAVE_EVERY = 10  # Evaluations between saves of the policy.
 
@@ -28,7 +28,7 @@ class Explorer(Agent):
     """
 
     class Settings(Section):
-        env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+        env: Annotated[External | Rules, unless_named(Rules)] = Rules()
         play: Round = Round()
         falls: Sharing = Sharing()
         epsilon: Epsilon = Epsilon()
@@ -37,15 +37,15 @@ class Explorer(Agent):
         goal: Goal = Goal()
 
     settings: Settings
-    task: BorderTask | ForeignTask
+    task: BorderTask | ExternalTask
     judge: Policy
 
     @override
     def setup(self) -> None:
         settings, env = self.settings, self.settings.env
         task = (
-            ForeignTask(env, settings.falls, settings.play)
-            if isinstance(env, Foreign)
+            ExternalTask(env, settings.falls, settings.play)
+            if isinstance(env, External)
             else BorderTask(env)
         )
         scale = settings.learner.reward_scale / task.reward_unit(settings.learner.gamma)

@@ -10,7 +10,7 @@ TOPIC = "falls"
 type Transition = dict[str, Any]
 """`observation`, `action`, `reward`, `terminated`, `next`, and the paper's flag `fell`.
 
-In a foreign task it has the masks `allowed` and `next_allowed` too."""
+In an external task it has the masks `allowed` and `next_allowed` too."""
 
 
 class Known:

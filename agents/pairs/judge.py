@@ -6,13 +6,13 @@ from typing import Any, override
 
 import numpy as np
 
-from ...envs.border import Border
-from ...envs.border_solver import optimal_return
-from ...envs.episodes import EVALUATION_SEEDS, Episodes, Step
-from ...envs.scene import Scene, of_picture
-from ..exploration import best
-from ..loading import trying
+from ...envs.adapters.episodes import EVALUATION_SEEDS, Episodes, Step
+from ...envs.border.game import Border
+from ...envs.border.solver import optimal_return
+from ...envs.rendering import Scene, of_picture
 from ..policy import Policy, mean_return, outputs, tally
+from ..rl.exploration import best
+from ..source.loading import trying
 
 _AT_ONCE = 10
 USUAL_EFFORT, _MOST_GAMES = 10_000, 300

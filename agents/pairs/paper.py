@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...envs.border import STAY
+from ...envs.border.game import STAY
 from ...nets import DQN, Batch
 
 

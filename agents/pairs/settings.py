@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
-from ...envs.border import Border
+from ...envs.border.game import Border
 from ..settings import Section
 
 
@@ -25,14 +25,14 @@ class Round(Section):
     steps_per_update: PositiveInt | None = None
     """Unless set, updates follow each step of the batch, however few of its games are left."""
     horizon: PositiveInt | None = None
-    """Where a foreign episode is truncated. Unless set, its own limit, or else 500."""
+    """Where an external episode is truncated. Unless set, its own limit, or else 500."""
 
 
 class Sharing(Section):
     rule: str = "info"
-    """What a fall is in a foreign task: `info`, `terminated`, `reward<=X` or `module:function`."""
+    """A fall in an external task: `info`, `terminated`, `reward<=X` or `module:function`."""
     certain: bool | None = None
-    """Whether what was fatal once always is. Unless set, a foreign task is tested for that."""
+    """Whether what was fatal once always is. Unless set, an external task is tested for that."""
     share: Literal["none", "self", "peers", "falls", "all"] = "falls"
     """Whose falls enter the KOL. `falls` is own and peers'; `all` adds every new transition."""
     shield: bool = True
@@ -50,7 +50,7 @@ class Goal(Section):
     share: float = Field(default=0.99, gt=0, le=1)
     """The target is this share of the optimum, with no fall from any start."""
     score: float | None = None
-    """The target in a foreign task. Unless set, its registered `reward_threshold`, if any."""
+    """The target in an external task. Unless set, its registered `reward_threshold`, if any."""
     unit: Literal["episodes", "steps"] = "episodes"
     """Of the three that follow."""
     evaluate_every: PositiveInt = 10

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ...broker.mistakes import BadInput, suggest
-from ...envs.border import Border
-from ...envs.episodes import Episodes, FallRule
+from ...broker.errors import BadInput, suggest
+from ...envs.adapters.episodes import Episodes, FallRule
+from ...envs.border.game import Border
 from ...nets import NetworkSettings, build_network
-from ...nets.losses import reward_unit
-from .. import q_networks
-from ..foreign import Foreign
-from ..loading import find, trying
+from ...nets.algorithms.losses import reward_unit
+from ..rl import q_networks
+from ..rl.external import External
+from ..source.loading import find, trying
 from .judge import USUAL_EFFORT, BorderPolicy, EpisodePolicy
 from .settings import Goal, Round, Rules, Sharing
 from .shield import Shield
@@ -53,10 +53,10 @@ class BorderTask:
         return not result["falls"] and result["of_optimum"] >= goal.share
 
 
-class ForeignTask:
+class ExternalTask:
     has_masks = True
 
-    def __init__(self, env: Foreign, falls: Sharing, play: Round) -> None:
+    def __init__(self, env: External, falls: Sharing, play: Round) -> None:
         self._env, self._horizon = env, play.horizon
         self._has_marked = False
         self._rule = self._read_rule(falls.rule)

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-from ...broker.codec import RECORD, TORCH_RNG, decoding
-from ...broker.numeric import join_torch_rng
-from ...broker.records import attributes_of, join_record
-from ..agent import Agent, own_attributes
-from ..own_code import OwnCode
+from ...broker.protocol.arrays import join_torch_rng
+from ...broker.protocol.codec import RECORD, TORCH_RNG, decoding
+from ...broker.protocol.records import attributes_of, join_record
+from ..agent import CONTEXT, Agent, context_of, own_attributes
+from ..source.own_code import OwnCode
 from . import differences, graph, restoring
 from .made import PLAIN_NESTS, Baseline, Made
 from .memory import Memory
@@ -45,7 +45,7 @@ class AgentState:
             "fixtures": list(agent._fixtures),
             "settings": graph.fingerprint(vars(settings), lambda _: True),
         }
-        self._troublemaker: str | None = None
+        self._last_refused: str | None = None
 
     def snapshot(self) -> Snapshot:
         """Raises `CannotSave`. Large arrays are not copied, so take `memory` before any hook."""
@@ -55,7 +55,7 @@ class AgentState:
                 if viewed := writer.reducer.spans.read_by_others(writer.reducer.in_line):
                     writer, shape = self._write(state, viewed)
         except CannotSave as refusal:
-            self._troublemaker = refusal.attribute
+            self._last_refused = refusal.attribute
             raise
         table, memory = writer.reducer.spans.merge()
         header = {
@@ -126,7 +126,7 @@ class AgentState:
         is_named = type(state) is dict and all(type(key) is str for key in state)
         own = [k for k in state if attributes.get(k, writer) is state[k]] if is_named else []
         # After a refusal this runs after every hook, so the likeliest cause goes first.
-        for name in sorted(own, key=lambda name: name != self._troublemaker):
+        for name in sorted(own, key=lambda name: name != self._last_refused):
             writer.write(f"self.{name}", "attribute", name, state[name], attribute=name)
         if type(agent).state_dict is Agent.state_dict or own:
             writer.write_shared()
@@ -191,7 +191,7 @@ class AgentState:
         if header["names"] is None:
             return rest
         found = {record[1]: record[2] for record in records if record[0] == "attribute"} | rest
-        return {name: found[name] for name in header["names"] if name not in ("_desk", "_fixtures")}
+        return {name: found[name] for name in header["names"] if name not in (CONTEXT, "_fixtures")}
 
     def _check_fit(
         self, state: dict[str, Any], old: dict[str, Any], has_missing: bool, may_drop: bool
@@ -248,7 +248,7 @@ class AgentState:
             notes.extend(fill(set(names) - taken))
             return passed
 
-        with agent._desk.restoring(adopt):
+        with context_of(agent).restoring(adopt):
             agent.load_state_dict(state)
         if taken is None:
             notes.extend(fill(set()))

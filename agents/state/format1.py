@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...broker import decode
-from ..agent import Agent
-from ..generators import copy_generator
+from ...broker.protocol.arrays import copy_rng
+from ..agent import Agent, context_of
 from .graph import LEAVES, is_torch
 from .restoring import naming
 
@@ -18,8 +18,9 @@ _OBJECT = "__state_dict__"
 
 def read(saved: bytes) -> dict[str, Any]:
     state = decode(zstd.decompress(saved))
-    topics = state["desk"]["topics"]
-    state["desk"] |= {
+    state["context"] = state.pop("desk")
+    topics = state["context"]["topics"]
+    state["context"] |= {
         "topics": [topic for topic, wanted in topics.items() if wanted],
         "given_up": [topic for topic, wanted in topics.items() if not wanted],
         "has_started": True,
@@ -35,7 +36,7 @@ def load(agent: Agent, state: Any) -> None:
                 adopted[key] = _restore(vars(agent).get(key), value)
         return adopted
 
-    with agent._desk.restoring(adopt):
+    with context_of(agent).restoring(adopt):
         agent.load_state_dict(state)
 
 
@@ -56,7 +57,7 @@ def _restore(current: Any, saved: Any) -> Any:
         current.detach().copy_(saved)  # In place, as an optimiser may hold it.
         return current
     if isinstance(current, np.random.Generator) and isinstance(saved, np.random.Generator):
-        copy_generator(current, saved)
+        copy_rng(current, saved)
         return current
     if is_torch(current, "Tensor") and is_torch(saved, "Tensor"):
         return saved.to(current.device)

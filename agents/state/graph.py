@@ -16,8 +16,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from ...broker import CodecError, encode
-from ...broker.frozen import FROZENDICT
-from ...broker.records import attributes_of
+from ...broker.protocol.frozen import FROZENDICT
+from ...broker.protocol.records import attributes_of
 
 LEAVES = frozenset({int, float, complex, str, bytes, bool, type(None)})
 MAPS = (dict, FROZENDICT or dict)

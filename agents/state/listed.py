@@ -9,8 +9,8 @@ from operator import attrgetter
 from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
-from ...broker.records import in_module, name_of
-from ..own_code import OwnCode
+from ...broker.protocol.records import in_module, name_of
+from ..source.own_code import OwnCode
 
 # Every class of these packages keeps all of its state in its attributes.
 _PACKAGES = (

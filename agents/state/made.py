@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...broker.records import attributes_of
-from ..agent import own_attributes
-from ..own_code import OwnCode
+from ...broker.protocol.records import attributes_of
+from ..agent import context_of, own_attributes
+from ..source.own_code import OwnCode
 from . import graph, listed
 from .graph import LEAVES, NESTS, has_state_dict, is_torch
 
@@ -142,7 +142,7 @@ class Made:
         outer = list(graph.walk(roots, lambda v: self._is_short(v) and self.is_data(v)))
         holders = [(p, v) for p, v in outer if has_state_dict(v) or callable(v)]
         holders += [(p, v) for p, v in graph.walk(on_class, self.is_data) if has_state_dict(v)]
-        closed = {id(agent), id(agent._desk)}
+        closed = {id(agent), id(context_of(agent))}
         inner = graph.walk(holders + fixtures, lambda v: self._is_short(v) and id(v) not in closed)
         inner = list(itertools.islice(inner, _MOST_HELD))
         held = {id(value) for _, value in [*inner, *on_class]}

@@ -17,9 +17,9 @@ from typing import Any, override
 
 import numpy as np
 
-from ...broker import records
-from ...broker.frozen import FROZENDICT
-from ..generators import copy_generator
+from ...broker.protocol import records
+from ...broker.protocol.arrays import copy_rng
+from ...broker.protocol.frozen import FROZENDICT
 from . import listed
 from .graph import has_state_dict, is_torch
 from .made import Made
@@ -127,7 +127,7 @@ class Rebuild:
         if type(own) is not type(value):
             return value
         if isinstance(own, np.random.Generator):
-            copy_generator(own, value)
+            copy_rng(own, value)
         elif isinstance(own, random.Random):
             own.setstate(value.getstate())
         elif is_torch(own, "Generator"):

@@ -18,8 +18,8 @@ from typing import Any, override
 import numpy as np
 
 from ...broker import CodecError, encode
-from ...broker.frozen import FROZENDICT
-from ...broker.records import Record, attributes_of, is_users, unparametrised
+from ...broker.protocol.frozen import FROZENDICT
+from ...broker.protocol.records import Record, attributes_of, is_users, unparametrised
 from . import listed
 from .graph import LEAVES, captured, has_state_dict, is_torch
 from .made import Made, standing

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-from ...broker.mistakes import BadInput
+from ...broker.errors import BadInput
 from . import graph
 from .made import Baseline, Made, standing
 from .reduce import Reducer, Unsavable

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from ...broker import Message
-from ...nets.losses import FORBIDDEN
-from ...nets.team import TeamNet
+from ...nets.algorithms.losses import FORBIDDEN
+from ...nets.models.team import TeamNet
 from ..agent import Agent
-from ..exploration import best
-from ..links import Losses
+from ..rl.exploration import best
+from ..rl.links import Losses
 from .model import TeamSettings
 
 TALK, WEIGHTS = "talk", "weights"

@@ -8,14 +8,14 @@ from typing import Any, Self, override
 import numpy as np
 import torch
 
-from ...envs.combat import CombatGames, Rules
-from ...envs.combat_scene import show
-from ...envs.matches import Arena, Matches, Step
-from ...envs.scene import Scene
-from ...nets.team import Decision
-from .. import arena
-from ..links import LinkSettings, Losses
+from ...envs.adapters.matches import Arena, Matches, Step
+from ...envs.combat.game import CombatGames, Rules
+from ...envs.combat.render import show
+from ...envs.rendering import Scene
+from ...nets.models.team import Decision
 from ..policy import Policy, outputs
+from ..rl import arena
+from ..rl.links import LinkSettings, Losses
 
 _AT_ONCE = 2000
 
@@ -51,7 +51,7 @@ class TalkingPolicy(Policy):
             frame = np.concatenate([views, losses.draw(len(views))], axis=2)
             frames = [*(frames or [np.zeros_like(frame)] * (self.net.memory + 1))[1:], frame]
             with torch.inference_mode():
-                decision = self.net.rehearse(torch.from_numpy(np.stack(frames, 1)).to(device))
+                decision = self.net.unroll(torch.from_numpy(np.stack(frames, 1)).to(device))
                 actions = decision.outputs[:, 0].argmax(dim=2).cpu().numpy()
             step = games.step(actions.T)
             yield decision, step

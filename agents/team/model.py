@@ -8,16 +8,16 @@ from gymnasium import spaces
 from pydantic import Field, PositiveInt
 from torch import nn
 
-from ...broker.mistakes import BadInput, suggest
-from ...envs.combat import Rules
-from ...envs.matches import Arena
-from ...nets.comm import Attention, Comm, CommNet, Concat, Silence
-from ...nets.team import Senses, TeamNet
-from .. import q_networks
-from ..arena import open_arena
-from ..foreign import Foreign
-from ..loading import find_class, trying
+from ...broker.errors import BadInput, suggest
+from ...envs.adapters.matches import Arena
+from ...envs.combat.game import Rules
+from ...nets.models.communication import Attention, Comm, CommNet, Concat, Silence
+from ...nets.models.team import Senses, TeamNet
+from ..rl import q_networks
+from ..rl.arena import open_arena
+from ..rl.external import External
 from ..settings import Section
+from ..source.loading import find_class, trying
 from .senses import Flat, Grid, Mixed
 from .world import WorldSettings
 
@@ -41,7 +41,7 @@ class TeamSettings(WorldSettings):
     model: Model = Model()
 
     def task(self) -> Arena | Rules:
-        return open_arena(self.env, self.play) if isinstance(self.env, Foreign) else self.env
+        return open_arena(self.env, self.play) if isinstance(self.env, External) else self.env
 
     def senses(self, task: Arena | Rules) -> Senses:
         if isinstance(task, Arena):

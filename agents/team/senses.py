@@ -1,4 +1,4 @@
-"""How a network reads a view: combat's as it is or as a picture, and a foreign one by its space."""
+"""Encoders of a member's view: combat's, plain or as a picture, and an external game's."""
 
 from typing import override
 
@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...envs.combat import ATTACK, OWN, Rules
-from ...envs.roster import ALIVE, CLOCK, INDEX, Roster
-from ...nets.reader import Reader
-from ...nets.team import Senses
+from ...envs.adapters.roster import ALIVE, CLOCK, INDEX, Roster
+from ...envs.combat.game import ATTACK, OWN, Rules
+from ...nets.models.encoders import Reader
+from ...nets.models.team import Senses
 
 
 class Flat(Senses):

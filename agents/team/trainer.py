@@ -7,15 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from ...broker import Message
-from ...envs.combat import WIN
-from ...envs.matches import Arena
+from ...envs.adapters.matches import Arena
+from ...envs.combat.game import WIN
 from ...nets import DQN, PPO, Batch, DQNSettings, Learner, PPOSettings
-from ...nets.losses import reward_unit
-from .. import arena
+from ...nets.algorithms.losses import reward_unit
 from ..agent import Agent
-from ..exploration import Epsilon
 from ..policy import Policy
-from ..roles import Evaluation
+from ..rl import arena
+from ..rl.exploration import Epsilon
+from ..rl.world import Evaluation
 from ..settings import Section
 from .controller import WEIGHTS
 from .judge import team_policy

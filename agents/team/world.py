@@ -5,15 +5,15 @@ from typing import Annotated, Any, override
 import numpy as np
 from pydantic import PositiveInt
 
-from ...broker.mistakes import BadInput
-from ...envs.combat import CombatGames, Rules
-from ...envs.matches import Matches
-from ..arena import open_arena
-from ..foreign import Foreign, unless_named
-from ..links import LinkSettings
-from ..loading import trying
-from ..roles import Host, Play
+from ...broker.errors import BadInput
+from ...envs.adapters.matches import Matches
+from ...envs.combat.game import CombatGames, Rules
+from ..rl.arena import open_arena
+from ..rl.external import External, unless_named
+from ..rl.links import LinkSettings
+from ..rl.world import Host, Play
 from ..settings import Section
+from ..source.loading import trying
 
 SUMMARY = 8
 
@@ -24,13 +24,13 @@ class Rollouts(Play):
 
 
 class WorldSettings(Section):
-    env: Annotated[Foreign | Rules, unless_named(Rules)] = Rules()
+    env: Annotated[External | Rules, unless_named(Rules)] = Rules()
     play: Rollouts = Rollouts()
     links: LinkSettings = LinkSettings()
 
     @property
     def members(self) -> int:
-        return (self.play.members or 1) if isinstance(self.env, Foreign) else self.env.team
+        return (self.play.members or 1) if isinstance(self.env, External) else self.env.team
 
 
 class World(Host):
@@ -50,7 +50,7 @@ class World(Host):
         self.players = self.peers("controller-*")
         if len(self.players) != members:
             raise BadInput("set the number of controllers with --set env.team=N")
-        if isinstance(env, Foreign):
+        if isinstance(env, External):
             with trying(f"play {env.id}"):
                 self.games = open_arena(env, play).matches(play.games, self.rng)
         else:

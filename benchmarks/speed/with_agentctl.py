@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from work import CARTPOLE_STEPS, WORKS, answer, rate, timed
 
-from agentctl.envs.combat import CombatGames, Rules
+from agentctl.envs.combat.game import CombatGames, Rules
 from agentctl.launch import Run, connect, up
 
 TALKERS = Path(__file__).with_name("talkers.toml")

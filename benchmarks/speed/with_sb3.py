@@ -14,9 +14,9 @@ from torch import nn
 from work import CARTPOLE_STEPS, answer
 
 sys.path.append(str(Path(__file__).parents[2]))  # For `envs`, which needs only Gymnasium.
-from envs.border import Border
-from envs.border_solver import optimal_return
-from envs.border_v0 import BorderEnv
+from envs.border.env import BorderEnv
+from envs.border.game import Border
+from envs.border.solver import optimal_return
 
 COMMON = {"batch_size": 64, "train_freq": 1, "learning_starts": 64, "device": "cpu"}
 MOST_STEPS = 60_000

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, override
 
 from ...broker import Message
 from ..control import Control, RunEnded
-from ..folder import RunFolder
-from ..traffic import TAIL
+from ..storage.folder import RunFolder
+from ..storage.traffic import TAIL
 
 
 class Seen(NamedTuple):

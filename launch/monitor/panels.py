@@ -5,8 +5,8 @@ from typing import Any
 from rich.text import Text
 
 from ..content import brief
+from ..storage.traffic import party
 from ..text import figure, one_line, size
-from ..traffic import party
 from .columns import Cell, align, fit, flow
 from .feed import Seen
 from .view import View, addressee

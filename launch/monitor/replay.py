@@ -8,13 +8,13 @@ from typing import Any, override
 import msgpack
 
 from ...broker import Message
-from ...broker.mistakes import BadInput
-from ...broker.requests import OpenRequests
-from ...broker.wire import MAX_CONTENT
-from ..files import read_json
-from ..folder import RunFolder
-from ..metrics import Metrics
-from ..traffic import TAIL, Traffic
+from ...broker.errors import BadInput
+from ...broker.protocol.frames import MAX_CONTENT
+from ...broker.routing.requests import OpenRequests
+from ..storage.files import read_json
+from ..storage.folder import RunFolder
+from ..storage.metrics import Metrics
+from ..storage.traffic import TAIL, Traffic
 from .feed import Feed, Picture, Seen
 
 PLAY_SECONDS = 0.25  # How much of the run passes in each frame while it plays.
@@ -25,7 +25,9 @@ class Replay(Feed):
     starts_paused = True
 
     def __init__(self, folder: RunFolder) -> None:
-        from ...agents.paths import inside  # A live monitor starts sooner without that package.
+        from ...agents.source.paths import (
+            inside,  # A live monitor starts sooner without that package.
+        )
 
         if not folder.recording.exists():
             raise BadInput(f"{folder} has no recording: start a run with --record")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from ...broker import Message
-from ..traffic import party
+from ..storage.traffic import party
 from .feed import Seen
 
 _FILTER_KEYS = {"a": "agent", "f": "performative", "t": "topic"}

@@ -12,10 +12,10 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ...agents import Budget
 from ...agents.settings import Section, merge, parse
-from ...broker.mistakes import BadInput
-from ..changes import comparable, flatten
-from ..files import read_toml
-from ..options import given_options, read_assignments, read_value
+from ...broker.errors import BadInput
+from ..config.changes import comparable, flatten
+from ..config.options import given_options, read_assignments, read_value
+from ..storage.files import read_toml
 
 MAX_RUNS = 10_000
 _PLACES = ("on", "device", "slurm.*")

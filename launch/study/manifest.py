@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from ...agents.paths import inside
 from ...agents.settings import Section, parse
-from ...broker.mistakes import BadInput
-from ..files import read_json, write_json
+from ...agents.source.paths import inside
+from ...broker.errors import BadInput
+from ..storage.files import read_json, write_json
 from .grid import Trial
 
 MANIFEST = "sweep.json"

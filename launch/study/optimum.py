@@ -6,10 +6,10 @@ from typing import Any
 from ...agents.central.judge import known_optimum
 from ...agents.pairs.settings import Rules as BorderRules
 from ...agents.settings import parse
-from ...broker.mistakes import BadInput
-from ...envs.border_solver import optimal_return
-from ...envs.resource import Rules as ResourceRules
-from ..systems import has_built_in_learner
+from ...broker.errors import BadInput
+from ...envs.border.solver import optimal_return
+from ...envs.resource.game import Rules as ResourceRules
+from ..config.systems import has_built_in_learner
 
 
 def optimum(config: dict[str, Any]) -> float | None:

@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 from matplotlib.figure import Figure
 
-from ...broker.mistakes import BadInput
+from ...broker.errors import BadInput
 from ..text import one_line, printable
 from . import figures, tables
 from .optimum import optimum

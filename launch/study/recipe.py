@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...broker.mistakes import BadInput
-from .. import sources, unused
-from ..changes import PLACEMENT, Flat, comparable, differences, flatten
-from ..checkpoints import Cut
-from ..files import read_toml
-from ..folder import RunFolder
-from ..options import build_topology, preset_of, read_file
-from ..plan import Plan
-from ..systems import system_of
-from ..topology import Topology
+from ...broker.errors import BadInput
+from ..config import unused
+from ..config.changes import PLACEMENT, Flat, comparable, differences, flatten
+from ..config.options import build_topology, preset_of, read_file
+from ..config.plan import Plan
+from ..config.systems import system_of
+from ..config.topology import Topology
+from ..storage import sources
+from ..storage.checkpoints import Checkpoint
+from ..storage.files import read_toml
+from ..storage.folder import RunFolder
 from .grid import Trial
 
 type Files = dict[str, bytes]
@@ -43,7 +44,7 @@ class Inputs(NamedTuple):
 @dataclass
 class Recipe:
     topology: Topology
-    cut: Cut
+    checkpoint: Checkpoint
     bundles: dict[str, Files]
     inputs: Inputs
     ignored: unused.Reasons
@@ -67,23 +68,23 @@ class Recipe:
         own = {key: value for key, value in _settings(file).items() if key not in overridden}
         has_preset = not file or (bool(system_of(file)) and file.get("preset") != "none")
         inputs = Inputs(own, _digests(bundles))
-        return cls(plan.topology, plan.cut, bundles, inputs, ignored, has_preset)
+        return cls(plan.topology, plan.checkpoint, bundles, inputs, ignored, has_preset)
 
     @property
     def learners(self) -> int:
-        return sum(bool(spec.device) for spec in self.cut.specs.values())
+        return sum(bool(spec.device) for spec in self.checkpoint.specs.values())
 
     @property
     def cores(self) -> int:
         """How many a run can keep busy."""
-        busy = sum(spec.threads for spec in self.cut.specs.values() if spec.device)
+        busy = sum(spec.threads for spec in self.checkpoint.specs.values() if spec.device)
         return 1 if self.topology.run.on == "inline" else max(busy, 1)
 
     def create(self, out: Path, seed: int) -> None:
         folder = RunFolder.create(out, self.topology.system)
         for files in self.bundles.values():
             sources.store(files, folder.code)
-        Plan(folder, self.topology.model_copy(update={"seed": seed}), self.cut, None).save()
+        Plan(folder, self.topology.model_copy(update={"seed": seed}), self.checkpoint, None).save()
 
     def move(self, folder: RunFolder) -> None:
         """Gives a run that was begun earlier today's place and devices."""

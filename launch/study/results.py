@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...agents.paths import inside
-from ...broker.mistakes import BadInput
-from ..changes import PLACEMENT, comparable, differences
-from ..files import read_json, read_toml
-from ..folder import RunFolder
-from ..metrics import FACTS, Columns, columns_for
+from ...agents.source.paths import inside
+from ...broker.errors import BadInput
+from ..config.changes import PLACEMENT, comparable, differences
+from ..storage.files import read_json, read_toml
+from ..storage.folder import RunFolder
+from ..storage.metrics import FACTS, Columns, columns_for
 from .grid import label
 from .manifest import MANIFEST, Manifest
 from .scoring import Links, scored

@@ -5,10 +5,10 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from ...agents.paths import inside
-from ...broker.mistakes import BadInput
-from ..files import read_json, write_json
-from ..folder import RunFolder
+from ...agents.source.paths import inside
+from ...broker.errors import BadInput
+from ..storage.files import read_json, write_json
+from ..storage.folder import RunFolder
 
 type Links = list[dict[str, float]]
 
@@ -31,7 +31,7 @@ def score(folder: RunFolder, wanted: Links) -> None:
         import torch
 
         from ...agents import load_policy
-        from ...agents.foreign import own_environments
+        from ...agents.runtime.closing import own_environments
 
         torch.set_num_threads(1)
         with own_environments(ExitStack()):

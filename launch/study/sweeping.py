@@ -17,14 +17,16 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from ...broker.mistakes import BadInput, suggest
-from .. import background, foreground, submit, unused
-from ..changes import as_list
-from ..files import try_lock
-from ..folder import RunFolder
-from ..live import RunFailed
-from ..options import build_topology
-from ..plan import Plan
+from ...broker.errors import BadInput, suggest
+from .. import background, foreground
+from ..backends import submit
+from ..config import unused
+from ..config.changes import as_list
+from ..config.options import build_topology
+from ..config.plan import Plan
+from ..storage.files import try_lock
+from ..storage.folder import RunFolder
+from ..storage.live import RunFailed
 from ..text import clock, one_line, printable
 from . import scoring
 from .grid import Trial, label

@@ -9,7 +9,7 @@ import pytest
 from harness import agentctl, fleet, metrics, needs_3_15, one_agent, report
 
 from agentctl.agents import load_policy
-from agentctl.agents.foreign import Foreign
+from agentctl.agents.rl.external import External
 from agentctl.broker import decode, encode
 from agentctl.launch import BadInput, up
 
@@ -174,5 +174,5 @@ def test_what_needs_a_newer_pettingzoo_is_refused_with_the_remedy(monkeypatch, m
     for version, is_old in (("1.24.3", True), ("1.28.0", False)):
         monkeypatch.setattr(importlib.metadata, "version", lambda _: version)  # noqa: B023
         with pytest.raises(BadInput, match="later") as refusal:
-            Foreign(id=missing).parallel()
+            External(id=missing).parallel()
         assert ("Install agentctl on Python 3.14" in str(refusal.value)) == is_old

@@ -1,6 +1,7 @@
 import pytest
 
-from agentctl.broker import Message, wire
+from agentctl.broker import Message
+from agentctl.broker.protocol import frames
 
 
 def test_string_form_follows_fipa():
@@ -45,6 +46,6 @@ def test_an_answer_keeps_the_conversation_and_goes_to_reply_to():
     ],
 )
 def test_a_message_that_cannot_be_sent_says_why(change, complaint, monkeypatch):
-    monkeypatch.setattr(wire, "MAX_CONTENT", 100)
+    monkeypatch.setattr(frames, "MAX_CONTENT", 100)
     with pytest.raises(ValueError, match=complaint):
-        wire.seal(Message("inform", "a", "b")._replace(**change))
+        frames.seal(Message("inform", "a", "b")._replace(**change))

@@ -12,7 +12,7 @@ import pytest
 import zmq
 from harness import EXAMPLES, agentctl, fleet, report, summary, wait_until
 
-from agentctl.broker.wire import FREIGHT
+from agentctl.broker.protocol.frames import ATTACHMENT_BYTES
 from agentctl.launch import Undelivered, up
 
 
@@ -46,7 +46,7 @@ def test_req_socket_gets_one_final_reply_each_time(ask):
 
 
 def test_large_contents_keep_their_place_among_small_ones(ask):
-    sizes = [1, FREIGHT, 2, 3 * FREIGHT, FREIGHT - 4, 20 << 20, 3]
+    sizes = [1, ATTACHMENT_BYTES, 2, 3 * ATTACHMENT_BYTES, ATTACHMENT_BYTES - 4, 20 << 20, 3]
     with up(fleet(echo="Echo", relay="Relay"), out="run", record=True) as run:
         sent = [bytes([n]) * size for n, size in enumerate(sizes)]
         assert run.request("relay", sent).content == sent

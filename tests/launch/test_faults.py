@@ -12,10 +12,10 @@ import pytest
 from harness import agentctl, events, fleet, marked_processes, report, start, wait_until
 
 from agentctl.broker import Message
-from agentctl.broker.link import Link
-from agentctl.broker.wire import pack, seal
+from agentctl.broker.protocol.frames import pack, seal
+from agentctl.broker.transport.sockets import Link
 from agentctl.launch import Undelivered, connect, up
-from agentctl.launch.folder import RunFolder
+from agentctl.launch.storage.folder import RunFolder
 
 
 def test_what_an_agent_sends_as_it_finishes_arrives():

@@ -3,22 +3,22 @@
 from pathlib import Path
 
 from agentctl.agents import Budget
-from agentctl.agents.desk import Desk
-from agentctl.agents.generators import Generators
-from agentctl.agents.runner import Runner
-from agentctl.agents.spec import Spec
+from agentctl.agents.context import Context
+from agentctl.agents.runtime.rng import Generators
+from agentctl.agents.runtime.runner import Runner
+from agentctl.agents.runtime.spec import Spec
 from agentctl.broker import decode
-from agentctl.broker.wire import seal, singly, with_content
-from agentctl.launch.options import build_topology
+from agentctl.broker.protocol.frames import seal, singly, with_content
+from agentctl.launch.config.options import build_topology
 
 
 class Bench:
     def __init__(self, kind, name="agent", settings=None, names=(), budget=None):
         self.sent, self.reports = [], []
-        desk, generators = Desk(name, list(names or [name])), Generators(0, name, "cpu")
+        context, generators = Context(name, list(names or [name])), Generators(0, name, "cpu")
         settings = kind.Settings() if settings is None else settings
         self.runner = Runner(
-            kind(), settings, desk, generators, "cpu", budget or Budget(), self._take
+            kind(), settings, context, generators, "cpu", budget or Budget(), self._take
         )
         self.agent = self.runner.agent
 

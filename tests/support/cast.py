@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from agentctl.agents import Agent
-from agentctl.broker.link import Link
-from agentctl.broker.wire import CHUNK
+from agentctl.broker.protocol.frames import CHUNK
+from agentctl.broker.transport.sockets import Link
 
 
 class Keeper(Agent):

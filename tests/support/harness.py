@@ -16,6 +16,8 @@ import tomli_w
 
 CAST = Path(__file__).with_name("cast.py")
 ROOT = Path(__file__).parents[2]
+BLOCKERS = CAST.with_name("blockers.py")
+STORED = ROOT / "tests" / "launch" / "storage" / "stored"
 EXAMPLES = ROOT / "examples"
 COMMAND = [sys.executable, "-P", "-m", "agentctl.launch"]
 needs_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")

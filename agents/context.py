@@ -1,0 +1,180 @@
+"""What an agent's calls leave for the run loop: mail, timers, subscriptions and reports."""
+
+import heapq
+import re
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from threading import get_ident
+from typing import Any
+
+from ..broker import Message, encode
+from ..broker.protocol.frames import (
+    MAX_FIELD,
+    PER_MESSAGE,
+    WINDOW,
+    Frame,
+    check,
+    encode_content,
+    seal,
+    weight,
+    with_content,
+)
+
+_MOST_UNPOSTED = WINDOW // 4  # So much mail is posted at once, even from within a hook.
+_MANY_REPORTS = 1000
+_NO_FIELDS = (None,) * 9
+
+
+class Context:
+    def __init__(self, name: str, names: list[str]) -> None:
+        self.name, self.names = name, sorted(names, key=_name_order)
+        self.outbox: list[Message] = []
+        self.outbox_size = 0
+        self.when_full: Callable[[], None] = lambda: None
+        self.reports: list[Frame] = []
+        self.topics: set[str] = set()
+        self.topic_changes: dict[str, bool] = {}  # What the broker has yet to hear.
+        self.timers: dict[int, tuple[float, bytes]] = {}
+        self.has_started = self.finished = False
+        self.adopt: Callable[[dict[str, Any]], dict[str, Any]] = dict
+        """Takes the attributes given to the default `load_state_dict`, and returns those to set."""
+        self.closed_in: str | None = "setup"  # The hook that is running, if it may not send.
+        self.started = time.monotonic()
+        self._thread = get_ident()
+        self._from_setup: set[str] = set()
+        self._serial = 0
+        self._batch: list[bytes] | None = None
+        self._way: tuple[str | None, str | None] = (None, None)
+        self._by_due: list[tuple[float, int]] = []
+
+    def label(self) -> str:
+        self._serial += 1
+        return f"{self.name}-{self._serial}"
+
+    def post(self, message: Message) -> Message:
+        self._add(seal(message))
+        if self.outbox_size > _MOST_UNPOSTED:
+            self.when_full()
+        return message
+
+    def post_request(self, sender: str, to: str, content: Any) -> Message:
+        """One with no other field but its labels."""
+        label = self.label()
+        fields = ("request", sender, to, content, *_NO_FIELDS[:6], label, label, None, None)
+        return self.post(tuple.__new__(Message, fields))
+
+    def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
+        """One with no other field. It joins the batch of the last, if that goes the same way."""
+        fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
+        message, data = tuple.__new__(Message, fields), encode_content(content)
+        batch = self._batch if get_ident() == self._thread else None
+        if batch and self._way == (to, topic) and len(data) < _MOST_UNPOSTED:
+            if len(batch) == 1:
+                self.outbox[-1] = with_content(self.outbox[-1], batch)
+            batch.append(data)
+            self.outbox_size += len(data) + PER_MESSAGE
+        else:
+            self._add(check(with_content(message, data)))
+            self._batch, self._way = [data], (to, topic)
+        if self.outbox_size > _MOST_UNPOSTED:
+            self.when_full()
+        return message
+
+    def take_mail(self) -> list[Message]:
+        mail, self.outbox, self.outbox_size, self._batch = self.outbox, [], 0, None
+        return mail
+
+    def subscribe(self, topic: str, wanted: bool) -> None:
+        if type(topic) is not str or len(topic) > MAX_FIELD:
+            raise ValueError(f"a topic must be text of at most {MAX_FIELD} characters")
+        (self.topics.add if wanted else self.topics.discard)(topic)
+        self.topic_changes[topic] = wanted
+
+    def report(self, *report: Any) -> None:
+        self.reports.append(report)
+        is_in_hook = self.closed_in != "setup" and get_ident() == self._thread
+        if len(self.reports) >= _MANY_REPORTS and is_in_hook:
+            self.when_full()
+
+    def take_reports(self) -> list[Frame]:
+        reports = self.reports.copy()
+        del self.reports[: len(reports)]  # Another thread may have added one since.
+        return reports
+
+    def end_setup(self) -> None:
+        self.closed_in, self._from_setup = None, self.topics.copy()
+
+    @contextmanager
+    def restoring(self, adopt: Callable[[dict[str, Any]], dict[str, Any]]) -> Generator[None]:
+        self.adopt = adopt
+        try:
+            yield
+        finally:
+            self.adopt = dict
+
+    def set_timer(self, seconds: float, content: Any) -> int:
+        self._check_open()
+        if not 0 <= seconds < float("inf"):
+            raise ValueError(f"a timer needs 0 or more seconds, not {seconds}")
+        self._serial += 1
+        self._schedule(self._serial, float(seconds), encode(content))
+        return self._serial
+
+    def next_due(self) -> float | None:
+        while self._by_due and self._by_due[0][1] not in self.timers:
+            heapq.heappop(self._by_due)
+        return self._by_due[0][0] if self._by_due else None
+
+    def take_due(self, now: float) -> list[int]:
+        """The timers that are due. Each stays in `timers`, and can be cancelled, until it runs."""
+        due = []
+        while self._by_due and self._by_due[0][0] <= now:
+            due.append(heapq.heappop(self._by_due)[1])
+        return due
+
+    def state_dict(self) -> dict[str, Any]:
+        now, timers = time.monotonic(), self.timers.copy()
+        return {
+            "timers": [[timer, due - now, data] for timer, (due, data) in timers.items()],
+            "topics": sorted(self.topics),
+            "given_up": sorted(self._from_setup - self.topics),
+            "has_started": self.has_started,
+            "finished": self.finished,
+            "serial": self._serial,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for timer in state["timers"]:
+            self._schedule(*timer)
+        self.topics = self.topics.union(state["topics"]).difference(state["given_up"])
+        self.has_started, self.finished = state["has_started"], state["finished"]
+        self._serial = state["serial"]
+        self.reports.clear()  # What `setup` logged is already in the metrics.
+
+    def _add(self, envelope: Message) -> None:
+        self._check_open()
+        self.outbox.append(envelope)
+        self.outbox_size += weight(envelope)
+        self._batch = None
+
+    def _schedule(self, timer: int, seconds: float, data: bytes) -> None:
+        due = time.monotonic() + seconds
+        self.timers[timer] = (due, data)
+        if len(self._by_due) > 2 * len(self.timers) + 64:  # Mostly cancelled timers.
+            self._by_due = sorted(entry for entry in self._by_due if entry[1] in self.timers)
+        heapq.heappush(self._by_due, (due, timer))
+
+    def _check_open(self) -> None:
+        if self.closed_in:
+            advice = ": do that in on_start" if self.closed_in == "setup" else ""
+            raise RuntimeError(f"{self.closed_in} cannot send a message or set a timer{advice}")
+        if get_ident() != self._thread:
+            raise RuntimeError(
+                "only a hook's own thread can send a message or set a timer: leave the result "
+                "where a hook will find it, and look for it with self.after"
+            )
+
+
+def _name_order(name: str) -> list[int | str]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,70 @@
+"""Bringing back the policies that a run has saved."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...broker.errors import BadInput, suggest
+from ..agent import Agent, attach
+from ..budget import Budget
+from ..context import Context
+from ..policy import Policy
+from ..runtime.spec import Spec
+from ..settings import parse
+from ..source.paths import inside
+
+
+def saved_policies(run: str | os.PathLike[str]) -> dict[str, list[Path]]:
+    """The cards of each policy in a run folder."""
+    found: dict[str, list[Path]] = {}
+    for card in sorted(Path(run, "policies").glob("*.json"), key=lambda p: (len(p.name), p.name)):
+        found.setdefault(_read_card(card)["policy"], []).append(card)
+    if not found:
+        raise BadInput(f"{run} holds no saved policy")
+    return found
+
+
+def load_policy(run: str | os.PathLike[str], name: str) -> Policy:
+    """Rebuilds a policy on the CPU. That runs the `setup` of the agent's stored class."""
+    policies = saved_policies(run)
+    if name not in policies:
+        raise BadInput(f"{run} has no policy named {name}. {suggest(name, policies)}")
+    agents, nets = zip(*map(_revive, policies[name]), strict=True)
+    return type(agents[0]).as_policy(list(agents), list(nets))
+
+
+def _read_card(path: Path) -> dict[str, Any]:
+    run = path.parent.parent
+    file = inside(run, path.relative_to(run))
+    try:
+        match card := json.loads(file.read_bytes()):
+            case {"policy": str(), "net": list() | None, "names": list(), "spec": dict(spec)}:
+                return card | {"spec": parse(Spec, spec, "spec.")}
+        raise ValueError("it is not a policy's card")
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{path} is damaged: {error}") from None
+
+
+def _revive(path: Path) -> tuple[Agent, Any]:
+    import torch
+
+    card, run = _read_card(path), path.parent.parent
+    spec, weights = card["spec"], inside(run, path.with_suffix(".pt").relative_to(run))
+    if not card["net"]:
+        raise BadInput(f"{spec.name} saved a network that is not its attribute: read {weights}")
+    kind, settings = spec.load(run.resolve() / "code")
+    agent = kind()
+    context = Context(spec.name, card["names"])
+    attach(agent, context, settings, "cpu", Budget(), np.random.default_rng(0))
+    with torch.random.fork_rng(devices=[]):  # The caller's generator stays as it was.
+        agent.setup()
+    net: Any = agent
+    for attribute in card["net"]:
+        if (net := getattr(net, attribute, None)) is None:
+            place = ".".join(card["net"])
+            raise BadInput(f"the setup of {spec.name} does not make self.{place}: read {weights}")
+    net.load_state_dict(torch.load(weights, weights_only=True))
+    return agent, net.eval()

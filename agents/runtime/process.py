@@ -1,0 +1,214 @@
+"""An agent's process: it builds the agent, then takes mail and the launcher's orders."""
+
+import io
+import os
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...broker.errors import BadInput
+from ...broker.protocol.frames import Frame, envelopes
+from ...broker.transport.curve import LINK_BROKE, CurveClient, Invitation
+from ...broker.transport.sockets import Link
+from ..agent import own_attributes
+from ..budget import Budget
+from ..context import Context
+from ..settings import Section, as_table
+from ..source.bundles import Bundle
+from ..state.saving import CannotSave
+from . import device
+from .class_checks import check_attributes, check_class
+from .closing import own_environments
+from .hook_watch import HookWatch
+from .rng import Generators
+from .runner import Runner
+from .spec import Spec
+
+# A busy agent posts and looks for orders this often. What it sends in between shares a frame.
+TICK = 0.001
+_REPEAT_SECONDS = 0.5
+
+# Once in the fork server, which would otherwise leave it to each child.
+Spec.model_rebuild()
+Section.model_rebuild()
+
+
+class Process:
+    def __init__(self, link: Link, job: dict[str, Any]) -> None:
+        self._link, self._watch = link, HookWatch(link.send)
+        self._state = io.BytesIO()
+        self._put_off: deque[Frame] = deque()
+        self._flush_due = self._refusal_due = 0.0
+        self._hold: int | None = None  # The number of an order that it cannot obey yet.
+        self._chunks: Iterable[bytes] = ()
+        spec = Spec(**job["spec"])
+        chosen = device.choose(spec.device, job["slot"])
+        prepare = partial(device.prepare, chosen, spec.threads)
+        self.generators = generators = Generators(job["seed"], spec.name, chosen, prepare)
+        kind, settings = spec.load(Path(job["code"]))
+        self.bundle = Bundle.active if spec.bundle else None
+        generators.install()  # Afresh, as what an import draws depends on what was loaded before.
+        if spec.is_checked:
+            check_class(kind)
+        context, budget = Context(spec.name, job["names"]), Budget(*job["budget"])
+        parts = settings, context, generators, chosen, budget
+        self.runner = Runner(kind(), *parts, self._send, self.bundle)
+        if spec.is_checked:
+            check_attributes(kind, own_attributes(self.runner.agent))
+        self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
+        link.send("loaded", chosen, as_table(settings), list(type(settings).model_fields))
+
+    def have_own_thread(self) -> None:
+        """Nothing else runs in this one, unlike inline, so a hook can be watched and can wait."""
+        self._watch.start(self.runner)
+        self.runner.wait_for_launcher = self._wait_for_receipt
+
+    def post(self) -> float | None:
+        """Sends what is due. Returns how long the next `step` may wait."""
+        runner, patience = self.runner, self._patience()
+        is_due = patience != 0 or runner.has_caught_up or time.monotonic() > self._flush_due
+        if is_due and not runner.held:
+            runner.flush()
+            self._flush_due = time.monotonic() + TICK
+        return patience
+
+    def step(self, patience: float | None) -> bool:
+        """Takes a frame, or runs some hooks. False once it is told to exit."""
+        if frame := self._put_off.popleft() if self._put_off else self._link.receive(patience):
+            if frame[0] == "exit":
+                return False
+            self._take(frame)
+            if patience == 0:
+                return True  # Read all that waits, so that an order passes the mail.
+        if self.runner.may_run:
+            has_run = self._run(self.runner.work, TICK if self._hold is None else 0)
+            if self._hold is not None and has_run:
+                self._try_to_hold(self._hold)
+        return True
+
+    def _send(self, *frame: Any) -> None:
+        with self._watch.lock:
+            self._link.send(*frame)
+
+    def _run(self, hooks: Callable[..., Any], *arguments: Any) -> Any:
+        self._watch.begin()
+        try:
+            return hooks(*arguments)
+        finally:
+            self._watch.end()
+
+    def _try_to_hold(self, number: int) -> None:
+        """An agent that cannot be saved now runs on, and tries again after each hook."""
+        began, hook_seconds = time.monotonic(), self._watch.just_ended_seconds
+        try:
+            self._chunks = self._run(self.runner.save)
+        except CannotSave as refusal:
+            if self._hold is None or began > self._refusal_due:
+                self._link.send("unsavable", number, str(refusal))
+                self._refusal_due = began + _REPEAT_SECONDS
+            self._hold = number
+            return
+        self.runner.flush()
+        self.runner.held, self._hold = True, None
+        self._link.send("held", number, hook_seconds, time.monotonic() - began)
+
+    def _wait_for_receipt(self) -> None:
+        while not self.runner.may_log:
+            with self._watch.lock:
+                frame = self._link.receive(_REPEAT_SECONDS)
+            if frame and frame[0] == "recorded":
+                self._take(frame)
+            elif frame:
+                self._put_off.append(frame)
+
+    def _patience(self) -> float | None:
+        if self.runner.has_work:
+            return 0
+        due = self.runner.context.next_due() if self.runner.may_run else None
+        return None if due is None else max(due - time.monotonic(), 0)
+
+    def _take(self, frame: Frame) -> None:
+        runner = self.runner
+        match frame:
+            case ("mail", rows):
+                runner.take_mail(envelopes(rows))
+            case ("credit", size):
+                runner.take_credit(size)
+            case ("recorded", size):
+                runner.take_receipt(size)
+            case ("state", chunk):
+                self._state.write(chunk)
+            case ("restore", fresh, may_drop):
+                saved, self._state = self._state.getvalue(), io.BytesIO()
+                account = runner.restore(saved, fresh, may_drop) if saved else {}
+                runner.context.topic_changes.clear()
+                self._link.send("ready", list(runner.context.topics), account)
+            case ("go", occasion, run_seconds):
+                self._hold, self._chunks = None, ()
+                self._run(runner.go, occasion, run_seconds)
+            case ("hold", number):
+                self._try_to_hold(number)
+            case ("save",):
+                for chunk in self._chunks:
+                    self._link.send("state", chunk)
+                self._chunks = ()
+                self._link.send("saved")
+            case ("stop",):
+                self._hold = None
+                self._run(runner.stop)
+                self._link.send("stopped")
+
+
+def main(job: dict[str, Any]) -> None:
+    link, process = _dial(job), None
+    with own_environments(ExitStack()):
+        try:
+            process = Process(link, job)
+            process.have_own_thread()
+            while process.step(process.post()):
+                pass
+        except BaseException as error:
+            report_failure(link, process, error)
+            # Exiting now could tell the launcher of the death before the cause.
+            while link.receive(None) != ("exit",):
+                pass
+
+
+def report_failure(link: Link, process: Process | None, error: BaseException) -> None:
+    doing = outside = None
+    if process:
+        process.runner.send_reports()
+        doing, outside = process.runner.doing(), process.runner.outside_message()
+    story = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
+    story = story.encode(errors="replace").decode()
+    link.send("failed", story, isinstance(error, BadInput), outside)
+
+
+def _dial(job: dict[str, Any]) -> Link:
+    if "invitation" not in job:
+        return Link(job["requests"], job["address"])
+
+    def exit_when_cut_off() -> None:
+        line.failure(None)
+        os._exit(LINK_BROKE)
+
+    line = CurveClient(Invitation(*job["invitation"]), job["address"])
+    threading.Thread(target=exit_when_cut_off, daemon=True).start()
+    return line
+
+
+def _traceback(error: BaseException, doing: str | None) -> str:
+    """From the agent's own hook down, with the message or timer that it was handling."""
+    trace, loop = error.__traceback__, {__name__, Runner.__module__}
+    while trace and trace.tb_next and trace.tb_frame.f_globals.get("__name__") in loop:
+        trace = trace.tb_next
+    lines = traceback.format_exception(type(error), error, trace)
+    if doing and not doing.startswith("on_"):
+        lines.insert(-len(traceback.format_exception_only(error)), f"  While handling {doing}\n")
+    return "".join(lines).rstrip()

@@ -1,0 +1,259 @@
+"""The run loop's rules: which hook is next, what to post, and how to save and restore."""
+
+import reprlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from ...broker import CodecError, Message
+from ...broker.protocol.codec import RECORD, decoding
+from ...broker.protocol.frames import (
+    REPORT_WINDOW,
+    SINGLE,
+    WINDOW,
+    Frame,
+    is_client,
+    singly,
+    with_content,
+)
+from ...broker.protocol.records import join_record
+from ...broker.routing.outside import checksum
+from ..agent import Agent, attach
+from ..budget import Budget
+from ..context import Context
+from ..source.bundles import Bundle
+from ..source.own_code import OwnCode
+from ..state import archive, format1
+from ..state.agent_state import AgentState
+from ..state.restoring import naming
+from .rng import Generators
+
+_HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.
+_ROW_BYTES = 64  # What a report costs the launcher beyond its length.
+_brief = reprlib.Repr(maxstring=100, maxother=100).repr
+
+
+class Runner:
+    """Runs one agent. Its frames leave through `send`; it holds no socket of its own."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        settings: BaseModel,
+        context: Context,
+        generators: Generators,
+        device: str,
+        budget: Budget,
+        send: Callable[..., Any],
+        bundle: Bundle | None = None,
+    ) -> None:
+        self.agent, self.context = agent, context
+        self.held = True
+        self.wait_for_launcher: Callable[[], None] = lambda: None
+        """Called inside a hook that has logged more than the launcher has taken in."""
+        self._generators, self._send = generators, send
+        # Envelopes, batches that decode as they are read, and timers that are due.
+        self._queue: deque[Message | Iterator[Message] | int] = deque()
+        # What the running hook was called for: a message, a timer, or the name of another hook.
+        self._doing: Message | tuple[int, bytes] | str | None = None
+        self._envelope: Message | None = None
+        self._handled = self._uncredited = self._unrecorded = 0
+        self._standing: Frame = ()
+        own = OwnCode(type(agent), bundle)
+        self._decode = decoding({RECORD: partial(join_record, own.find)})
+        context.when_full = self._flush_in_hook
+        attach(agent, context, settings, device, budget, generators.rng)
+        agent.setup()
+        context.end_setup()
+        self._state = AgentState(agent, own)
+
+    @property
+    def may_run(self) -> bool:
+        return not self.held and self._uncredited < WINDOW and self.may_log
+
+    @property
+    def may_log(self) -> bool:
+        return self._unrecorded < REPORT_WINDOW
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._queue) and self.may_run
+
+    @property
+    def has_caught_up(self) -> bool:
+        """It has handled all its mail. The answers should not wait for a timer's long work."""
+        return bool(self._handled) and not self._queue
+
+    def take_mail(self, mail: list[Message]) -> None:
+        for envelope in mail:
+            if type(envelope[3]) in SINGLE:
+                self._queue.append(envelope)
+            else:
+                self._queue.append(
+                    iter(singly(with_content(envelope, map(self._decode, envelope[3]))))
+                )
+
+    def take_credit(self, size: int) -> None:
+        self._uncredited -= size
+
+    def take_receipt(self, size: int) -> None:
+        self._unrecorded -= size
+
+    def go(self, occasion: str | None, run_seconds: float) -> None:
+        """Lets hooks run. The `occasion` is "resume", "resume-finished" or None."""
+        self.held = False
+        self.context.started = time.monotonic() - run_seconds
+        if not self.context.has_started:
+            self._call("on_start")
+            self.context.has_started = True
+        elif occasion == "resume" or (occasion == "resume-finished" and self.context.finished):
+            self.context.finished = False
+            self._call("on_resume")
+
+    def work(self, seconds: float) -> bool:
+        """Runs the waiting hooks, then the timers now due, for `seconds`. False with none."""
+        context, queue, now = self.context, self._queue, time.monotonic()
+        queue += context.take_due(now)
+        until, has_any = now + seconds, bool(queue)
+        while queue and self._uncredited < WINDOW:
+            item = queue.popleft()
+            if isinstance(item, Message):
+                self._dispatch(item)
+                self._handled += 1
+            elif not isinstance(item, int):
+                self._handle_batch(item, until)
+            elif timer := context.timers.pop(item, None):
+                self._doing = item, timer[1]
+                self.agent.on_timer(self._decode(timer[1]))
+            self._doing = self._envelope = None
+            if len(context.outbox) >= _HANDFUL:
+                self.flush()
+            if time.monotonic() >= until:
+                break
+        return has_any
+
+    def flush(self, in_hook: bool = False) -> None:
+        """Posts the outbox. The same frame reports what was handled, so the two never part."""
+        context = self.context
+        if context.reports:
+            self.send_reports()
+        standing = (in_hook or bool(context.timers), context.finished)
+        if context.outbox or self._handled or standing != self._standing or context.topic_changes:
+            self._uncredited += context.outbox_size
+            topics = None
+            if context.topic_changes:
+                topics, context.topic_changes = context.topic_changes, {}
+            self._send("post", context.take_mail(), self._handled, *standing, topics)
+            self._handled, self._standing = 0, standing
+
+    def send_reports(self) -> None:
+        reports = self.context.take_reports()
+        self._unrecorded += (size := sum(len(report[1]) + _ROW_BYTES for report in reports))
+        self._send("reports", reports, size)
+
+    def stop(self) -> None:
+        self.held, self.context.closed_in = True, "on_stop"
+        self._call("on_stop")
+        self.flush()
+
+    def doing(self) -> str | None:
+        """What the running hook was called for, in words."""
+        if isinstance(doing := self._doing, Message):
+            topic = "" if doing.topic is None else f" on {doing.topic}"
+            return f"{doing.performative} {_brief(doing.content)} from {doing.sender}{topic}"
+        if isinstance(doing, tuple):
+            return f"the timer {_brief(self._decode(doing[1]))}"
+        return doing
+
+    def outside_message(self) -> tuple[str, int] | None:
+        """The sender and checksum of the message being handled, if it is from outside the run."""
+        is_outside = isinstance(self._doing, Message) and is_client(self._doing.sender)
+        envelope = self._envelope
+        return (envelope.sender, checksum(envelope)) if is_outside and envelope else None
+
+    def save(self) -> Iterator[bytes]:
+        """The state, in chunks. No hook may run until the last has been taken."""
+        self._doing = "state_dict"
+        try:
+            header, records, memory = self._state.snapshot()
+        finally:
+            self._doing = None
+
+        def chunks() -> Iterator[bytes]:
+            rest = {
+                "context": self.context.state_dict(),
+                "generators": self._generators.state_dict(),
+            }
+            yield from archive.compressed({"agent": header} | rest, records, memory)
+
+        return chunks()
+
+    def save_for_fresh_start(self) -> bytes:
+        """From another thread: the timers and subscriptions, as if this hook had not begun."""
+        context = self.context.state_dict()
+        if type(doing := self._doing) is tuple:
+            context["timers"].append([doing[0], 0.0, doing[1]])
+        return b"".join(archive.compressed({"context": context}, b"", ()))
+
+    def restore(self, saved: bytes, fresh: bool, may_drop: bool = False) -> dict[str, list[str]]:
+        """A `fresh` agent takes over timers and subscriptions, but keeps what `setup` made.
+
+        Returns what became of each attribute.
+        """
+        with naming("its state"):
+            if saved.startswith(archive.MARK):
+                state, records, memory = archive.opened(saved)
+            else:
+                state, records, memory = format1.read(saved), b"", None
+            self.context.load_state_dict(state["context"])
+        if fresh:
+            account = self._state.account_of_fresh_start(state.get("agent") if memory else None)
+        elif memory:
+            account = self._state.restore(state["agent"], records, memory, may_drop)
+        else:
+            format1.load(self.agent, state["agent"])
+            account = {}
+        if "generators" in state:
+            self._generators.load_state_dict(state["generators"])
+        return account
+
+    def _call(self, hook: str) -> None:
+        self._doing = hook
+        getattr(self.agent, hook)()
+        self._doing = None
+
+    def _flush_in_hook(self) -> None:
+        self.flush(in_hook=True)
+        if not self.may_log:
+            self.wait_for_launcher()
+
+    def _handle_batch(self, batch: Iterator[Message], until: float) -> None:
+        for message in batch:
+            self._doing = message
+            self.agent.on_inform(message)
+            self._handled += 1
+            if self._uncredited >= WINDOW or time.monotonic() >= until:
+                self._queue.appendleft(batch)
+                return
+
+    def _dispatch(self, envelope: Message) -> None:
+        agent, self._envelope = self.agent, envelope
+        try:
+            message = self._doing = with_content(envelope, self._decode(envelope.content))
+        except CodecError as error:
+            if not is_client(envelope.sender):
+                raise
+            agent.reply(envelope, str(error), "not-understood")
+            return
+        if message.in_reply_to is not None:
+            agent.on_reply(message)
+        elif message.performative == "inform":
+            agent.on_inform(message)
+        elif message.performative == "request":
+            agent.on_request(message)
+        else:
+            agent.on_message(message)

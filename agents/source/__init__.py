@@ -1,0 +1,1 @@
+"""Importing the code that a run has stored."""

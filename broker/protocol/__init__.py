@@ -1,0 +1,1 @@
+"""Values, envelopes and frames as bytes."""

@@ -1,0 +1,154 @@
+"""Frames, envelopes and their limits. `docs/wire.md` describes the format.
+
+An agent's informs that follow one another to one receiver or topic travel as a batch: one envelope
+whose content is a sequence of contents. The broker then does its work once for them all.
+
+A large content travels as an attachment: a part of its own after the frame, which nobody copies.
+In a process that has received it, it is a `memoryview` of that part.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+import msgpack
+
+from ..message import PERFORMATIVES, Message
+from .codec import encoding, packing
+
+type Frame = tuple[Any, ...]
+
+PROTOCOL = 3  # Raise it with any change to a frame that passes between machines.
+
+# Socket addresses. Only a remote one may use the TCP port, and any other is a client's.
+LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
+BROKER, DIRECTORY, CLIENT_PREFIX = "broker", "directory", "client-"
+
+MAX_CONTENT = 256 << 20
+MAX_FIELD = 1024
+CHUNK = 4 << 20
+WINDOW = 1 << 20  # Bytes under way on one link before its sender waits.
+REPORT_WINDOW = 256 << 10  # The same for metrics and policies on their way to the run folder.
+_OVERHEAD = 400  # What an envelope takes in memory beyond its content.
+PER_MESSAGE = 48  # The same for each further message of a batch.
+ATTACHMENT_BYTES = 64 << 10  # From this size on, a part of its own is cheaper than the copies.
+SINGLE = (bytes, memoryview)  # The types of one message's content, as against a batch's.
+_content = itemgetter(3)
+_TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
+
+
+pack, encode_content = packing(), encoding(MAX_CONTENT)
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    try:
+        return msgpack.unpackb(data, use_list=False)
+    except Exception as error:  # msgpack does not promise any narrower kind.
+        raise ValueError(f"the frame is not valid msgpack: {error!r}") from None
+
+
+def to_parts(frame: Frame) -> list[Any]:
+    """A frame with attachments is wrapped, so that its reader knows how many parts follow."""
+    mail = frame[1] if frame[0] in ("post", "mail") else ()
+    if not mail or max(map(len, map(_content, mail))) < ATTACHMENT_BYTES:
+        return [pack(frame)]
+    places = [
+        n for n, e in enumerate(mail) if type(e[3]) in SINGLE and len(e[3]) >= ATTACHMENT_BYTES
+    ]
+    light = _with_contents(frame, places, repeat(b""))
+    return [pack(("attachments", places, light)), *(mail[place][3] for place in places)]
+
+
+def from_parts(first: bytes | memoryview, rest: Iterator[memoryview]) -> Frame:
+    """It takes from `rest` only what belongs to this frame."""
+    frame = unpack(first)
+    return _with_contents(frame[2], frame[1], rest) if frame[0] == "attachments" else frame
+
+
+def _with_contents(frame: Frame, places: Iterable[int], contents: Iterator[Any]) -> Frame:
+    mail = list(frame[1])
+    for place, content in zip(places, contents, strict=False):
+        mail[place] = with_content(mail[place], content)
+    return (frame[0], mail, *frame[2:])
+
+
+def envelopes(rows: Iterable[tuple[Any, ...]]) -> list[Message]:
+    return list(map(tuple.__new__, repeat(Message), rows))
+
+
+def chunks[Data: (bytes, memoryview)](data: Data) -> Iterator[Data]:
+    """An agent's state has no limit on its size, so it travels in pieces."""
+    return (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
+
+
+def weight(envelope: Message) -> int:
+    """What an envelope counts against windows and mailboxes, in bytes."""
+    if type(content := envelope[3]) in SINGLE:
+        return len(content) + _OVERHEAD
+    return sum(map(len, content)) + _OVERHEAD + PER_MESSAGE * (len(content) - 1)
+
+
+def singly(envelope: Message) -> Iterable[Message]:
+    """An envelope for each message of a batch."""
+    if type(envelope[3]) in SINGLE:
+        return (envelope,)
+    columns: list[Any] = list(map(repeat, envelope))
+    columns[3] = envelope[3]
+    return map(tuple.__new__, repeat(Message), zip(*columns, strict=False))
+
+
+def client_name(address: bytes) -> str:
+    return CLIENT_PREFIX + address.hex()
+
+
+def is_client(name: str) -> bool:
+    """Whether it names a program outside the run. No agent may have such a name."""
+    return bool(re.match(CLIENT_PREFIX + "[0-9a-f]{10}", name))
+
+
+def seal(message: Message) -> Message:
+    """The envelope of a message, or a `ValueError` that says why it cannot be sent."""
+    return check(with_content(message, encode_content(message.content)))
+
+
+def with_content(message: Message, content: Any) -> Message:
+    """`message._replace(content=content)`, at a third of the cost."""
+    fields = list(message)
+    fields[3] = content
+    return tuple.__new__(Message, fields)
+
+
+def check_batch(envelope: Message) -> None:
+    """Like `check`, for what may also be a batch."""
+    if type(envelope.content) is not tuple:
+        check(envelope)
+    elif envelope[5:] != (None,) * 9 or envelope.performative != "inform" or not envelope.content:
+        raise ValueError("only plain informs can travel together")
+    else:
+        for single in singly(envelope):
+            check(single)
+
+
+def check(envelope: Message) -> Message:
+    for value in envelope[:3] + envelope[4:-1]:
+        if value is not None and (type(value) is not str or len(value) > MAX_FIELD):
+            field = next(f for f in _TEXT_FIELDS if getattr(envelope, f) is value)
+            raise ValueError(f"{field} must be text of at most {MAX_FIELD} characters")
+    if envelope.performative not in PERFORMATIVES:
+        known = ", ".join(sorted(PERFORMATIVES))
+        raise ValueError(f"{envelope.performative!r} is not a FIPA performative: use {known}")
+    if (envelope.receiver is None) == (envelope.topic is None):
+        raise ValueError("a message needs either a receiver or a topic")
+    if envelope.topic is not None and envelope.performative != "inform":
+        raise ValueError("only an inform can be published")
+    if type(envelope.content) not in SINGLE:
+        raise ValueError("content must be bytes: a value encoded with msgpack")
+    if (size := len(envelope.content)) > MAX_CONTENT:
+        raise ValueError(f"the content takes {size:,} bytes, and the limit is {MAX_CONTENT:,}")
+    if (due := envelope.reply_by) is not None and not (
+        type(due) in (int, float) and 1e9 < due < 1e11
+    ):
+        raise ValueError(f"reply_by must be a Unix time, such as time.time() + 5, not {due!r}")
+    return envelope

@@ -1,0 +1,1 @@
+"""Who gets which message, and when. Nothing here holds a socket."""

@@ -1,0 +1,1 @@
+"""ZeroMQ sockets, on one machine and between machines."""

@@ -1,0 +1,1 @@
+"""Users' Gymnasium and PettingZoo environments, played as batches."""

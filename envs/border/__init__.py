@@ -1,0 +1,1 @@
+"""The border task of the Explorer/Accumulator pairs."""

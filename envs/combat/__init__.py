@@ -1,0 +1,1 @@
+"""The combat game of the communicating team."""

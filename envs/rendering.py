@@ -1,0 +1,59 @@
+"""One moment of a grid game, described so that a terminal and an image can both draw it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+type Colour = tuple[int, int, int]
+type Cell = tuple[int, int]
+
+# From the palette of Okabe and Ito, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED = (86, 180, 233), (230, 159, 0), (0, 158, 115), (213, 94, 0)
+GREY, WHITE, FLOOR = (150, 150, 150), (255, 255, 255), (34, 36, 42)
+
+
+class Piece(NamedTuple):
+    cell: Cell
+    label: str
+    """One or two characters."""
+    colour: Colour
+
+
+class Arrow(NamedTuple):
+    start: Cell
+    end: Cell
+    weight: float
+    """From 0 to 1. A terminal shows no arrows, so the notes must say the same."""
+
+
+class Scene(NamedTuple):
+    ground: np.ndarray
+    """[row, col, rgb]"""
+    pieces: Sequence[Piece]
+    """Later ones lie on top."""
+    notes: Sequence[str]
+    arrows: Sequence[Arrow] = ()
+    is_picture: bool = False
+    """The ground is pixels, to be scaled to fit, and not cells."""
+
+
+def of_picture(picture: Any, *notes: str) -> Scene:
+    """From what an external environment renders."""
+    pixels = np.ascontiguousarray(np.asarray(picture, np.uint8)[..., :3])
+    return Scene(pixels, (), notes, is_picture=True)
+
+
+def floor(size: int) -> np.ndarray:
+    """A faint chequerboard."""
+    light = np.indices((size, size)).sum(axis=0) % 2
+    return (np.array(FLOOR) + 7 * light[..., None]).astype(np.uint8)
+
+
+def tint(ground: np.ndarray, colour: Colour, strength: np.ndarray) -> np.ndarray:
+    """Blends each cell toward `colour` by its `strength` [row, col], from 0 to 1."""
+    return (ground + (np.array(colour) - ground) * strength[..., None]).astype(np.uint8)
+
+
+def cell_of(position: np.ndarray) -> Cell:
+    return int(position[0]), int(position[1])

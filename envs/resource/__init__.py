@@ -1,0 +1,1 @@
+"""The resource game of Agent-0 and its collectors."""

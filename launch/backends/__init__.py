@@ -1,0 +1,1 @@
+"""Where processes run: forked here, inline, on joined machines or on Slurm."""

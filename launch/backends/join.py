@@ -1,0 +1,154 @@
+"""Lending this machine to a run: it starts the processes that the launcher asks for."""
+
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...broker.errors import BadInput
+from ...broker.protocol.frames import PROTOCOL, REMOTE_PREFIX, Frame
+from ...broker.transport.curve import PIECE, CurveClient, Invitation
+from ...broker.transport.open_files import allow_open_files
+from ..storage import sources
+from ..storage.live import RunFailed, private_folder, restore_private_folder
+from .processes import HOST, TIDY_SECONDS, Process, Processes
+
+DIAL_SECONDS = 7  # After this long with no connection, the run is taken to have gone.
+PULSE_SECONDS = 1.0
+TICK = 0.2
+
+
+class Lender:
+    """Each connection is to one broker. When it breaks, all that was started for it is killed."""
+
+    def __init__(
+        self,
+        invitation: Invitation,
+        agents: Sequence[str] = (),
+        device: str | None = None,
+        say: Callable[[str], None] = print,
+    ) -> None:
+        self._signals: list[int] = []
+        self._invitation, self._device, self._say = invitation, device, say
+        self._hello = {"protocol": PROTOCOL, "host": HOST, "agents": list(agents)}
+        self._address = REMOTE_PREFIX + os.urandom(8).hex().encode()
+        self._running: list[Process] = []
+        self._logs_sent: dict[str, int] = {}
+        self._bundles: dict[str, dict[str, bytes]] = {}
+        self._reported: list[Any] = []
+        self._pulse_due = 0.0
+
+    def serve(self, pass_on: Sequence[int] = ()) -> None:
+        """Returns when the run has ended. Raises if it turns this machine away, or has gone.
+
+        The signals `pass_on` go to the launcher, and end nothing here.
+        """
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in pass_on:
+            signal.signal(number, lambda number, _: self._signals.append(number))
+        with private_folder() as self._home:
+            allow_open_files(0)  # The agents inherit the usual room.
+            self._processes = Processes(self._home, lambda: self._home / "servers.log", pass_on)
+            try:
+                self._dial()
+            finally:
+                self._processes.close()
+
+    def _dial(self) -> None:
+        give_up, was_in = time.monotonic() + DIAL_SECONDS, False
+        cause = "nothing answers there. Is the name right, and the port open?"
+        while True:
+            with CurveClient(self._invitation, self._address) as self._line:
+                if (failure := self._attend(give_up)) is None:
+                    return
+                cause = failure or cause
+                if self._line.answered:
+                    self._processes.end_all(0)
+                    self._running = []
+                    give_up, was_in = time.monotonic() + DIAL_SECONDS, True
+            if time.monotonic() > give_up:
+                where = self._invitation.address
+                what = f"the run at {where} has gone" if was_in else f"cannot join {where}"
+                raise RunFailed(f"{what}: {cause}")
+            time.sleep(0.05 if was_in else 0.5)
+
+    def _attend(self, give_up: float) -> str | None:
+        """Serves one connection. Returns what broke it, if known, or None if the run has ended."""
+        line = self._line
+        line.send("hello", self._hello)
+        while True:
+            self._processes.wait([line, line.events], TICK)
+            while frame := line.receive(0):
+                if frame[0] == "bye":
+                    return self._leave(frame[1])
+                self._obey(frame)
+            if failure := line.failure(0):
+                return failure
+            if not line.answered and time.monotonic() > give_up:
+                return ""
+            self._report()
+
+    def _obey(self, order: Frame) -> None:
+        restore_private_folder(self._home)
+        match order:
+            case ("code", files):
+                self._bundles[sources.store(files, self._home / "code")] = files
+            case ("start", kind, name, job):
+                spec = job["spec"]
+                spec["device"] = spec["device"] and (self._device or spec["device"])
+                job |= {"code": str(self._home / "code"), "log": str(self._log(name))}
+                job["invitation"] = self._invitation
+                self._restore_bundle(spec["bundle"])
+                if not self._log(name).exists():
+                    self._logs_sent[name] = 0
+                self._running.append(self._processes.start(kind, name, job))
+                self._say(f"Running {name} as {spec['target'].rpartition('/')[2]}")
+            case ("kill", address):
+                for process in self._running:
+                    if process.address == address:
+                        process.kill()
+
+    def _restore_bundle(self, name: str | None) -> None:
+        """A cleaner of `TMPDIR` may have removed any of its files."""
+        files, code = self._bundles.get(name or "", {}), self._home / "code"
+        if not all((code / f"{name}/{file}").exists() for file in files):
+            shutil.rmtree(code / f"{name}", ignore_errors=True)
+            sources.store(files, code)
+
+    def _leave(self, complaint: str | None) -> None:
+        self._processes.end_all(0 if complaint else TIDY_SECONDS)
+        self._pulse_due = 0
+        self._report()
+        self._line.send("gone")
+        self._line.close(linger=1)
+        if complaint:
+            raise BadInput(f"the run turned this machine away: {complaint}")
+
+    def _report(self) -> None:
+        """Logs go first, so that the launcher has a process's last words before its death."""
+        self._processes.update()
+        self._send_logs()
+        while self._signals:
+            self._line.send("signal", self._signals.pop())
+        started = [p for p in self._running if p.pid or p.exit_code is not None]
+        states = [(p.address, p.pid or 0, bool(p.frozen_since), p.exit_code) for p in started]
+        if states != self._reported or time.monotonic() > self._pulse_due:
+            rows = [(*state, *p.usage()) for state, p in zip(states, started, strict=True)]
+            self._line.send("pulse", self._processes.cpu_seconds(), rows)
+            self._reported, self._pulse_due = states, time.monotonic() + PULSE_SECONDS
+            self._running = [p for p in self._running if p.exit_code is None]
+
+    def _send_logs(self) -> None:
+        for name, sent in self._logs_sent.items():
+            if (log := self._log(name)).exists() and log.stat().st_size > sent:
+                with log.open("rb") as file:
+                    file.seek(sent)
+                    while data := file.read(PIECE):
+                        self._line.send("log", name, data)
+                    self._logs_sent[name] = file.tell()
+
+    def _log(self, name: str) -> Path:
+        return self._home / f"agent-{name}.log"

@@ -1,0 +1,200 @@
+"""The launcher's side of the machines that have joined a run. `join.py` is the other side."""
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, override
+
+from ...broker.protocol.frames import PROTOCOL, Frame
+from ...broker.transport.curve import LINK_BROKE
+from ..config.plan import Plan
+from ..config.topology import matching
+from ..storage import sources
+from ..storage.recorder import Recorder
+from ..text import one_line
+from .invite import open_port
+from .processes import HOST, Process
+
+QUIET_SECONDS = 3  # A machine sends a pulse every second. After this long, its silence is news.
+
+
+@dataclass(eq=False)
+class Machine:
+    address: bytes
+    host: str
+    wants: list[str]
+    """The agents that it asked for. With none, it takes its share of the rest."""
+    heard: float = field(default_factory=time.monotonic)
+    missed: bool = False
+    bundles: set[str] = field(default_factory=set)
+    processes: dict[bytes, RemoteProcess] = field(default_factory=dict)
+
+
+@dataclass(eq=False, kw_only=True)
+class RemoteProcess(Process):
+    machine: Machine
+    tell: Callable[..., None]
+    last_usage: tuple[float, int] = (0.0, 0)
+
+    @override
+    def signal(self, how: signal.Signals) -> None:
+        self.tell(self.machine.address, "kill", self.address)
+
+    @override
+    def usage(self) -> tuple[float, int]:
+        return self.last_usage
+
+
+class Machines:
+    """Who has joined, and which agents are theirs. All dial again for each new broker."""
+
+    def __init__(self, plan: Plan, recorder: Recorder) -> None:
+        self.names = plan.topology.remote()
+        self.listen, self.keys, self.invitation = open_port(plan.folder, plan.topology.machines)
+        self.present: dict[bytes, Machine] = {}
+        self.places: dict[str, Machine] = {}
+        self.has_newcomer = False
+        self.on_signal: Callable[[int], None] = lambda _: None
+        self._plan, self._recorder, self._settings = plan, recorder, plan.topology.machines
+        self._expected: set[bytes] | None = None  # None until the run has first had its machines.
+        self._turned_away: dict[bytes, str] = {}
+        self._cpu: dict[bytes, tuple[float, float]] = {}
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(last - first for first, last in self._cpu.values())
+
+    def begin(self, tell: Callable[..., None]) -> None:
+        """A new broker is starting, and `tell` sends an order through it."""
+        if self._expected is not None:
+            self._expected = set(self.present)
+        self._tell, self._began = tell, time.monotonic()
+        self.present, self.places = {}, {}
+
+    def awaited(self) -> list[str]:
+        """The agents that cannot start yet."""
+        if self._expected is not None:
+            in_time = time.monotonic() - self._began < self._settings.wait_seconds
+            return self.names if in_time and self._expected - self.present.keys() else []
+        if len(self.present) < self._settings.count:
+            return self.names
+        return [name for name in self.names if not self._candidates(name)]
+
+    def settle(self) -> None:
+        """From now on the run waits only for machines that it has had, and for a limited time."""
+        self._expected = set()
+
+    def deal(self) -> None:
+        """Gives each remote agent to the least loaded machine that will have it, if any will."""
+        self.places, self.has_newcomer = {}, False
+        load = dict.fromkeys(self.present.values(), 0)
+        for name in self.names:
+            if candidates := self._candidates(name):
+                self.places[name] = machine = min(candidates, key=load.__getitem__)
+                load[machine] += 1
+
+    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
+        machine, bundle = self.places[name], job["spec"]["bundle"]
+        if bundle and bundle not in machine.bundles:
+            machine.bundles.add(bundle)
+            files = sources.stored_files(self._plan.folder.code, bundle)
+            self._tell(machine.address, "code", files)
+        self._recorder.write_log(name, b"")  # So that `logs` knows the name.
+        self._tell(machine.address, "start", kind, name, job)
+        process = RemoteProcess(
+            name, job["address"], kind, machine.host, machine=machine, tell=self._tell
+        )
+        machine.processes[process.address] = process
+        return process
+
+    def take(self, address: bytes, report: Frame) -> None:
+        """What a machine says. An invitation gives it no other commands than these."""
+        machine = self.present.get(address)
+        match report:
+            case ("hello", {"protocol": protocol, "host": str(host), **rest}):
+                self._greet(address, one_line(host[:64]), protocol, rest.get("agents"))
+            case ("pulse", float(cpu), tuple(states)) if machine:
+                self._hear(machine)
+                self._take_pulse(machine, cpu, states)
+            case ("log", str(name), bytes(data)) if machine and name in self.names:
+                self._hear(machine)  # Its pulse may be waiting behind a long log.
+                self._recorder.write_log(name, data)
+            case ("signal", int(number)) if machine:
+                self.on_signal(number)
+            case ("gone",) if machine:
+                del self.present[address]
+
+    def check(self) -> None:
+        """Gives up on a silent machine after the stated time, or once another can stand in."""
+        wait = self._settings.wait_seconds
+        for machine in list(self.present.values()):
+            silence = time.monotonic() - machine.heard
+            if silence > wait or (machine.missed and self._has_stand_in(machine)):
+                self._lose(machine, f"{machine.host} was silent for {silence:.0f} seconds")
+            elif silence > QUIET_SECONDS and not machine.missed:
+                machine.missed = True
+                text = f"{machine.host} is silent. The run waits {wait:g} seconds for it"
+                self._recorder.note("machine", text)
+
+    def turn_away(self, machine: Machine, story: str) -> None:
+        self.present.pop(machine.address, None)
+        self.has_newcomer = True
+        self._refuse(machine.address, machine.host, story)
+
+    def say_goodbye(self) -> None:
+        for address in self.present:
+            self._tell(address, "bye", None)
+
+    def _greet(self, address: bytes, host: str, protocol: Any, globs: Any) -> None:
+        globs = list(map(str, globs)) if isinstance(globs, tuple) else []
+        if address in self._turned_away:
+            self._tell(address, "bye", self._turned_away[address])
+        elif protocol != PROTOCOL:
+            story = f"{host} speaks protocol {protocol!r}, and {HOST} speaks protocol {PROTOCOL}"
+            self._refuse(address, host, f"{story}. Install the same agentctl on both")
+        elif unknown := [glob for glob in globs if not matching(self.names, [glob])]:
+            story = f"--agents {unknown[0]} matches none of the remote agents"
+            self._refuse(address, host, f"{story}: {', '.join(self.names)}")
+        else:
+            if address in self.present:
+                self._lose(self.present[address], f"the link to {host} broke")
+            self.present[address] = Machine(address, host, matching(self.names, globs))
+            self.has_newcomer = True
+            if address not in self._cpu:
+                self._recorder.note("machine", f"{host} has joined")
+
+    def _hear(self, machine: Machine) -> None:
+        if machine.missed:
+            self._recorder.note("machine", f"{machine.host} is back")
+        machine.heard, machine.missed = time.monotonic(), False
+
+    def _take_pulse(self, machine: Machine, cpu: float, states: tuple[Any, ...]) -> None:
+        self._cpu[machine.address] = (self._cpu.get(machine.address, [cpu])[0], cpu)
+        for state in states:
+            match state:
+                case (bytes(at), int(pid), bool(frozen), int() | None as code, float(s), int(size)):
+                    if process := machine.processes.get(at):
+                        process.pid, process.exit_code, process.last_usage = pid, code, (s, size)
+                        since = process.frozen_since or machine.heard
+                        process.frozen_since = since if frozen else None
+                        if code == LINK_BROKE:
+                            process.cut_off = f"the link to {process.name} broke"
+
+    def _candidates(self, name: str) -> list[Machine]:
+        machines = self.present.values()
+        return [m for m in machines if name in m.wants] or [m for m in machines if not m.wants]
+
+    def _has_stand_in(self, machine: Machine) -> bool:
+        newcomers = [m for m in self.present.values() if not m.processes and not m.missed]
+        return any((m.host, m.wants) == (machine.host, machine.wants) for m in newcomers)
+
+    def _lose(self, machine: Machine, story: str) -> None:
+        del self.present[machine.address]
+        for process in machine.processes.values():
+            process.cut_off = story
+
+    def _refuse(self, address: bytes, host: str, story: str) -> None:
+        self._turned_away[address] = story
+        self._tell(address, "bye", story)
+        self._recorder.note("machine", f"{host} was turned away: {story}")

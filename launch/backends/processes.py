@@ -1,0 +1,147 @@
+"""Starting, watching and ending a run's processes on this machine."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ...broker.transport.sockets import Socket, wait_for_any
+from .forkserver import kill_group
+from .forkserver_client import ForkServerClient
+
+HOST = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+TIDY_SECONDS = 5  # For exit handlers and environments, after an orderly stop.
+
+
+@dataclass(eq=False)
+class Process:
+    name: str
+    address: bytes
+    server: str
+    host: str = HOST
+    born: float = field(default_factory=time.monotonic)
+    pid: int | None = None
+    frozen_since: float | None = None
+    exit_code: int | None = None
+    """Negative for a signal."""
+    doomed: bool = False
+    cut_off: str | None = None
+    """For one on another machine, how it was lost."""
+
+    def kill(self) -> None:
+        """Kills it now or, if it has yet to be forked, as soon as it is."""
+        self.doomed = True
+        self.signal(signal.SIGKILL)
+
+    def signal(self, how: signal.Signals) -> None:
+        if self.pid and self.exit_code is None:
+            kill_group(self.pid, how)
+
+    def usage(self) -> tuple[float, int]:
+        """CPU seconds and resident bytes."""
+        with contextlib.suppress(psutil.Error):
+            if self.pid and self.exit_code is None:
+                process = psutil.Process(self.pid)
+                return sum(process.cpu_times()[:2]), process.memory_info().rss
+        return 0.0, 0
+
+
+class Processes:
+    FILES_PER_AGENT = 1
+    """In the process that has the most open, which is the broker's."""
+
+    def __init__(self, sockets: Path, log: Callable[[], Path], deaf_to: Sequence[int] = ()) -> None:
+        """`log` says where the fork servers write. All will ignore the signals `deaf_to`."""
+        self._sockets, self._log, self._deaf_to = sockets, log, deaf_to
+        self._servers: dict[str, ForkServerClient] = {}
+        self._living: dict[bytes, Process] = {}
+
+    def warm_up(self, kind: str) -> None:
+        """Starts the "plain" or the "torch" server, unless it is running."""
+        if kind not in self._servers:
+            self.adopt(kind, ForkServerClient(kind, self._deaf_to))
+
+    def adopt(self, kind: str, fork_server: ForkServerClient) -> None:
+        self._servers[kind] = fork_server
+        fork_server.settle(self._sockets, self._log())
+
+    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
+        process = self._living[job["address"]] = Process(name, job["address"], kind)
+        self.warm_up(kind)
+        self._servers[kind].send(job)
+        return process
+
+    def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
+        """Returns when a process has news, or one of the sockets can be read."""
+        wait_for_any([*sockets, *(h.events for h in self._servers.values())], timeout)
+
+    def agent(self, name: str) -> Any:
+        """The agent object, if it lives in this process."""
+        return None
+
+    def interrupt_hook(self) -> None:
+        """From a signal's handler. It raises if a hook is running in this very thread."""
+
+    def update(self) -> None:
+        for kind, fork_server in list(self._servers.items()):
+            for address, event, value in fork_server.news():
+                process = self._living[address]
+                if event == "started":
+                    process.pid = value
+                    if process.doomed:
+                        process.kill()
+                elif event == "frozen":
+                    process.frozen_since = time.monotonic() if value else None
+                else:
+                    self._living.pop(address).exit_code = value
+            if fork_server.has_ended:
+                self._bury(kind)
+
+    def end_all(self, patience: float) -> None:
+        """Waits `patience` seconds, then terminates, and a second later at most it kills."""
+        self._wait_for_all(patience)
+        for process in self._living.values():
+            process.signal(signal.SIGTERM)
+        self._wait_for_all(min(patience, 1.0))
+        for process in self._living.values():
+            process.kill()
+        self._wait_for_all(2.0)
+        for kind in {process.server for process in self._living.values()}:
+            self._bury(kind)
+
+    def close(self) -> None:
+        for fork_server in self._servers.values():
+            fork_server.hang_up()
+        for kind, fork_server in list(self._servers.items()):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                fork_server.server.wait(1)
+            self._bury(kind)
+
+    def cpu_seconds(self) -> float:
+        """Of this process and all that it has started, living or not."""
+        total = sum(os.times()[:4]) + sum(process.usage()[0] for process in self._living.values())
+        for fork_server in self._servers.values():
+            with contextlib.suppress(psutil.Error):
+                total += sum(psutil.Process(fork_server.server.pid).cpu_times()[:4])
+        return total
+
+    def _wait_for_all(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._living and time.monotonic() < deadline:
+            self.wait([], deadline - time.monotonic())
+            self.update()
+
+    def _bury(self, kind: str) -> None:
+        """Ends a server, and the children that nobody would report on any more."""
+        code = self._servers.pop(kind).kill()
+        for process in [p for p in self._living.values() if p.server == kind]:
+            process.signal(signal.SIGKILL)
+            self._living.pop(process.address).exit_code = code or -signal.SIGKILL

@@ -1,0 +1,66 @@
+"""Where a run's processes live: here, in this very process, on joined machines or on Slurm."""
+
+import signal
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from ...broker.transport.open_files import allow_open_files
+from ..config.plan import Plan
+from ..storage.recorder import Recorder
+from . import slurm
+from .forkserver_client import ForkServerClient
+from .machines import Machines, RemoteProcess
+from .processes import Process, Processes
+
+
+def stopping_signals(plan: Plan) -> set[signal.Signals]:
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    of_slurm = slurm.SIGNALS if plan.topology.run.on == "slurm" else ()
+    return {signal.SIGINT, signal.SIGTERM, *hang_up, *of_slurm}
+
+
+class Site:
+    """It outlives each fleet. `stack` ends what it starts."""
+
+    def __init__(self, plan: Plan, recorder: Recorder, private: Path, stack: ExitStack) -> None:
+        on, log = plan.topology.run.on, partial(plan.folder.log, "launcher")
+        self.allocation = stack.enter_context(slurm.Allocation(plan)) if on == "slurm" else None
+        is_here = self.allocation and self.allocation.is_only_this_node
+        self.machines = Machines(plan, recorder) if plan.topology.remote() and not is_here else None
+        if self.allocation and self.machines:
+            self.allocation.summon(self.machines.invitation)
+        if on == "inline":
+            from .inline import InlineProcesses
+
+            self.processes: Processes = InlineProcesses(private, log)
+        else:
+            self.processes = Processes(private, log, slurm.SIGNALS if self.allocation else ())
+        allow_open_files(self.processes.FILES_PER_AGENT * len(plan.checkpoint.specs))
+        self._folder, self._on = plan.folder, on
+
+    def offer(self, fork_server: ForkServerClient) -> None:
+        """A plain one that was started before it was known where the run would be."""
+        if self._on == "local":
+            self.processes.adopt("plain", fork_server)
+        else:
+            fork_server.kill()
+
+    def invitation(self) -> str | None:
+        """What to tell the user, if it is for them to bring the other machines."""
+        if self.allocation or not self.machines:
+            return None
+        return (
+            f"Waiting for {', '.join(self.machines.names)} at {self.machines.invitation.address}. "
+            f"Copy {self._folder}/invite to another machine, and run there:\n  agentctl join invite"
+        )
+
+    def turn_away(self, process: Process, story: str) -> bool:
+        """Sends off the machine of a process that could not load, if another can be hoped for."""
+        if self.allocation or not (self.machines and isinstance(process, RemoteProcess)):
+            return False
+        self.machines.turn_away(process.machine, f"{process.name}: {story}")
+        return True
+
+    def cpu_seconds(self) -> float:
+        return self.processes.cpu_seconds() + (self.machines.cpu_seconds if self.machines else 0)

@@ -1,0 +1,1 @@
+"""The `agentctl` command, and what it shows."""

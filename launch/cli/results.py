@@ -1,0 +1,94 @@
+"""The commands on saved policies."""
+
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..storage.folder import RunFolder
+from ..text import figure, one_line
+from .output import delay_option, json_option, loss_option, print_json, print_table
+
+_seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Which games.  [default: 0]"
+)
+
+
+@click.command("eval")
+@click.argument("run")
+@click.option(
+    "--games", type=click.IntRange(min=1), metavar="N", help="How many.  [default: the task's own]"
+)
+@_seed_option
+@loss_option
+@delay_option
+@json_option
+def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any) -> None:
+    """Score a run's saved policies, with no exploration.
+
+    A team has the links that it was trained with, unless you change them.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
+    """
+    scores = {name: _load(run, name, links).evaluate(games, seed) for name in _names(run)}
+    if as_json:
+        print_json(scores)
+        return
+    keys = list(dict.fromkeys(key for row in scores.values() for key in row))
+    rows = ([one_line(name), *(figure(row.get(k)) for k in keys)] for name, row in scores.items())
+    print_table([one_line(title).upper() for title in ("policy", *keys)], rows)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--policy", metavar="NAME", help="Whose policy.  [default: the first]")
+@click.option(
+    "--games", type=click.IntRange(1, 100), default=1, metavar="N", help="How many.  [default: 1]"
+)
+@_seed_option
+@loss_option
+@delay_option
+@click.option(
+    "--fps",
+    type=click.FloatRange(0.1, 50),
+    default=5,
+    metavar="N",
+    help="Steps a second.  [default: 5]",
+)
+@click.option("--gif", type=Path, metavar="FILE", help="Write an animation instead.")
+def watch(
+    run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None, **links: Any
+) -> None:
+    """Play a saved policy in the terminal.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
+    """
+    from .watch import play, write_gif
+
+    player = _load(run, policy or _names(run)[0], links)
+    scenes = chain.from_iterable(player.scenes(seed + game) for game in range(games))
+    if gif:
+        click.echo(f"Wrote {write_gif(scenes, gif, fps)} frames to {one_line(gif)}")
+    else:
+        play(scenes, fps)
+
+
+def _names(run: str) -> list[str]:
+    from ...agents.rl.saved_policies import saved_policies
+
+    return list(saved_policies(RunFolder.open(run).path))
+
+
+def _load(run: str, name: str, links: dict[str, Any]) -> Any:
+    import torch
+
+    from ...agents import load_policy
+    from ...agents.runtime.closing import own_environments
+
+    click.get_current_context().with_resource(own_environments(ExitStack()))
+    torch.set_num_threads(1)  # More would only spin, beside a live run.
+    policy = load_policy(RunFolder.open(run).path, name)
+    changed = {key: value for key, value in links.items() if value is not None}
+    return policy.over(**changed) if changed else policy

@@ -1,0 +1,195 @@
+"""`up`, `resume` and `join`."""
+
+import sys
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..storage.files import read_json
+from ..storage.folder import RunFolder
+from ..text import printable
+from .output import delay_option, json_option, loss_option, print_json
+
+type Decorator = Callable[[Any], Any]
+_COUNT = click.IntRange(min=1)
+_device_option = click.option(
+    "--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."
+)
+
+
+def _all_of(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
+
+
+system_options = _all_of(
+    click.option("--pairs", type=_COUNT, metavar="N", help="pairs: how many.  [default: 3]"),
+    click.option(
+        "--share",
+        type=click.Choice(["none", "self", "peers", "falls", "all"], case_sensitive=False),
+        help="pairs: whose falls an explorer knows.  [default: falls]",
+    ),
+    click.option(
+        "--experiment",
+        type=click.IntRange(1, 3),
+        metavar="1|2|3",
+        help="resource: which. [default: 1]",
+    ),
+    click.option(
+        "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
+    ),
+    click.option(
+        "--comm",
+        metavar="MODEL",
+        help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
+    ),
+    click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]"),
+    click.option(
+        "--env", metavar="ID", help="Your own task: Gymnasium for pairs, else PettingZoo."
+    ),
+    click.option(
+        "--fall", metavar="RULE", help="pairs: terminated, 'reward<=X' or FILE.py:FUNCTION."
+    ),
+    click.option("--net", metavar="FILE.py:CLASS", help="Your own network."),
+    loss_option,
+    delay_option,
+    click.option(
+        "--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss."
+    ),
+    click.option("--preset", metavar="default|paper", help="The recipe of a built-in system."),
+    click.option(
+        "--seed", type=click.IntRange(min=0), metavar="N", help="Decides all chance.  [default: 0]"
+    ),
+    click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+    click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run."),
+    click.option(
+        "--record", is_flag=True, default=None, help="Keep the traffic, for monitor --replay."
+    ),
+    click.option("--tensorboard", is_flag=True, default=None, help="Write event files too."),
+)
+running_options = _all_of(
+    click.option("--episodes", type=_COUNT, metavar="N", help="Budget for each learner."),
+    click.option("--steps", type=_COUNT, metavar="N", help="Budget for each learner."),
+    click.option(
+        "--seconds",
+        type=click.FloatRange(0, min_open=True),
+        metavar="S",
+        help="Budget of time.",
+    ),
+    _device_option,
+    click.option(
+        "--on",
+        type=click.Choice(["local", "inline", "slurm"], case_sensitive=False),
+        help="As processes, all in this one, or as a Slurm job.  [default: local]",
+    ),
+    click.option("--listen", metavar="HOST:PORT", help="Where other machines may join."),
+    click.option("--advertise", metavar="HOST[:PORT]", help="How they reach that."),
+    click.option("--remote", multiple=True, metavar="GLOB", help="The agents that they run."),
+    json_option,
+)
+_detach_option = click.option("--detach", is_flag=True, help="Return once every agent is ready.")
+
+
+@click.command()
+@click.argument("source", default="pairs", metavar="[SYSTEM|FILE.toml]")
+@system_options
+@click.option("--out", metavar="DIR", help="The run folder.  [default: runs/SYSTEM-TIME]")
+@running_options
+@_detach_option
+def up(detach: bool, as_json: bool, **options: Any) -> None:
+    """Start a built-in system or a topology file.
+
+    \b
+      agentctl up --pairs 3                 Explorer/Accumulator pairs
+      agentctl up resource --experiment 2   Agent-0 and its collectors
+      agentctl up combat --comm attention   a team that talks
+      agentctl up fleet.toml                your own agents
+
+    With no budget, the system's own rule ends the run.
+    """
+    _launch("new", options, detach, as_json)
+
+
+@click.command()
+@click.argument("run")
+@running_options
+@_detach_option
+def resume(detach: bool, as_json: bool, **options: Any) -> None:
+    """Go on from a run's last checkpoint.
+
+    A budget is the new total. Source files that have changed are read again. With --on local,
+    agents that ran on other machines run on this one. An edit to the agents' settings in
+    config.toml is refused.
+
+    This runs the code that RUN stores and names, so use only a folder that you trust.
+    """
+    _launch("resume", options, detach, as_json)
+
+
+@click.command()
+@click.argument("invite", type=Path)
+@click.option(
+    "--agents",
+    multiple=True,
+    metavar="GLOB",
+    help="Which agents to run.  [default: a share of all]",
+)
+@click.option("--address", metavar="HOST[:PORT]", help="Dial this instead, such as a tunnel.")
+@_device_option
+def join(invite: Path, agents: tuple[str, ...], address: str | None, device: str | None) -> None:
+    """Lend this machine to a run, until the run ends.
+
+    INVITE is a copy of the file `invite` in the run's folder. The run sends its own code here, so
+    take an invitation only from someone you trust.
+    """
+    from ..backends.invite import read_invitation, redirected
+    from ..backends.join import Lender
+    from ..config.topology import check_device
+
+    invitation = redirected(read_invitation(invite), address)
+    lender = Lender(invitation, agents, device and check_device(device), _say)
+    _say(f"Joining {invitation.address}. This machine will run the code that it is sent.")
+    lender.serve()
+    _say("The run has ended.")
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line))
+
+
+def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> None:
+    if detach and _detach(call, options, as_json):
+        return
+
+    from .. import foreground
+    from ..backends.submit import is_for_the_queue, make_plan
+
+    plan = make_plan(call, options)
+    if is_for_the_queue(plan):
+        summary, code = foreground.queue(plan, as_json, wait=not detach)
+    else:
+        summary, code = foreground.attend(plan, as_json)
+    if as_json:
+        print_json(summary)
+    sys.exit(code)
+
+
+def _detach(call: str, options: dict[str, Any], as_json: bool) -> bool:
+    """False if the run is for Slurm's queue, which only its plan can tell."""
+    from .. import background
+
+    try:
+        launcher, path, notes = background.start(call, options, tethered=False)
+    except background.ForTheQueue:
+        return False
+    launcher.returncode = 0  # It is meant to outlive this process, so `Popen` need not warn.
+    folder = RunFolder(path)
+    for note in notes:
+        click.echo(printable(note), err=True)
+    if as_json:
+        print_json(read_json(folder.summary))
+    else:
+        click.echo(f"{folder} is up. Next: agentctl monitor, ps, logs, send, swap or down")
+    return True

@@ -1,0 +1,1 @@
+"""From options and topology files to the plan of a run."""

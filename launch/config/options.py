@@ -1,0 +1,184 @@
+"""From what the user typed, a preset or a file and some options, to a topology."""
+
+import sys
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...agents import Budget
+from ...broker.errors import BadInput, suggest
+from ..storage.files import read_toml
+from ..storage.folder import PathLike
+from ..storage.sources import beside
+from .probe import count_members
+from .systems import ALIASES, SYSTEMS, over_preset, read_preset, system_of
+from .topology import Topology, look_up
+
+# Settings that may name something in a user's file or module.
+_PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
+PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
+_COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
+
+type Assignments = Iterable[str] | Mapping[str, Any]
+
+
+def build_topology(
+    source: PathLike,
+    preset: str | None = None,
+    set: Assignments = (),
+    code: Iterable[PathLike] = (),
+    device: str | None = None,
+    **options: Any,
+) -> tuple[Topology, Path]:
+    """The topology, and the folder that its relative paths start from."""
+    options, given = given_options(options), read_assignments(set)
+    tables, home = _read_source(str(source), preset, "env" in options or "env.id" in given)
+    if budget := {name: options.pop(name) for name in Budget._fields if name in options}:
+        tables["budget"] = budget
+    keys = _COMMON | SYSTEMS.get(str(tables.get("system")), ("", {}))[1]
+    for name, value in options.items():
+        if name not in keys:
+            raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
+        assign(tables, keys[name], value)
+    cases = tables.pop("when", {}) if tables.get("system") in list(SYSTEMS) else {}
+    for key, value in given.items():
+        _check_role(key, tables)
+        assign(tables, key, _from_here(value) if key.endswith(".class") else value)
+    for key, value in _that_hold(cases, tables):
+        if key not in given:
+            assign(tables, key, value)
+    code = [*code, *(file for key in _PLUG_INS for file in _plug_in(tables, key, home))]
+    if code and isinstance(listed := tables.get("code", []), list):
+        tables["code"] = [*listed, *(str(Path(p).absolute()) for p in code)]
+    if look_up(tables, "falls.rule") not in (None, "info") and not look_up(tables, "env.id"):
+        raise BadInput("--fall applies to a task of your own: give --env too")
+    if _needs_head_count(tables):
+        paths = [home / path for path in tables.get("code", [])]
+        assign(tables, "play.members", count_members(tables["env"], paths))
+    try:
+        topology = Topology.from_tables(tables)
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
+    return (on_device(topology, device) if device else topology), home
+
+
+def read_file(source: PathLike) -> dict[str, Any]:
+    """A topology file's own tables. The name of a system has none."""
+    if ALIASES.get(str(source), str(source)) in SYSTEMS:
+        return {}
+    path = Path(source)
+    if not path.suffix and not path.exists():
+        near = suggest(str(source), [*SYSTEMS, *ALIASES])
+        raise BadInput(f"{source} is not a system or a file. {near}")
+    return read_toml(path)
+
+
+def preset_of(source: PathLike, option: str | None) -> str | None:
+    return option or read_file(source).get("preset")
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    if isinstance(given.get("remote"), str):
+        given["remote"] = [given["remote"]]
+    return given
+
+
+def read_value(text: str) -> Any:
+    """As TOML, or else as text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text.strip()
+
+
+def on_device(topology: Topology, device: str) -> Topology:
+    tables = topology.tables()
+    learners = [entry for entry in tables["agents"].values() if "device" in entry]
+    if not learners and device not in ("auto", "cpu"):
+        raise BadInput(f'--device {device} applies to no agent: add device = "auto" to an entry')
+    for entry in learners:
+        entry["device"] = device
+    return Topology.from_tables(tables)
+
+
+def read_assignments(assignments: Assignments) -> dict[str, Any]:
+    """Each `key=value`."""
+    if isinstance(assignments, Mapping):
+        return dict(assignments)  # pyright: ignore[reportReturnType]
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not all(key.split(".")):
+            raise BadInput(f"--set needs key=value, not {assignment!r}")
+        values[key] = read_value(text)
+    return values
+
+
+def assign(tables: dict[str, Any], key: str, value: Any) -> None:
+    *path, last = key.split(".")
+    for part in path:
+        tables = tables.setdefault(part, {})
+        if not isinstance(tables, dict):
+            raise BadInput(f"cannot set {key}: {part} is not a table")
+    tables[last] = value
+
+
+def _read_source(source: str, preset: str | None, is_external: bool) -> tuple[dict[str, Any], Path]:
+    if (system := ALIASES.get(source, source)) in SYSTEMS:
+        return read_preset(system, preset, is_external), Path.cwd()
+    path, own = Path(source), read_file(source)
+    named, system = own.pop("preset", None), system_of(own)
+    if system and named != "none":
+        is_external = is_external or bool(look_up(own, "env.id"))
+        own = over_preset(own, read_preset(system, preset or named, is_external))
+    elif preset is not None:
+        raise BadInput(f"--preset applies to a built-in system, not to {source}")
+    name = "".join(c if c.isalnum() else "-" for c in path.stem)
+    return {"system": name} | own, path.absolute().parent
+
+
+def _that_hold(cases: dict[str, Any], tables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The settings of each table `[when."key=value"]` whose condition is met."""
+    for condition, settings in cases.items():
+        [(key, value)] = read_assignments([condition]).items()
+        if look_up(tables, key) == value:
+            yield from settings.items()
+
+
+def _check_role(key: str, tables: dict[str, Any]) -> None:
+    """Setting a class adds an entry. Any other key must belong to one that exists."""
+    section, role, *rest = [*key.split("."), ""]
+    entries = tables.get("agents")
+    known = not isinstance(entries, dict) or role in entries
+    if section == "agents" and not known and rest[:1] != ["class"]:
+        raise BadInput(
+            f"cannot set {key}: there is no entry {role}. {suggest(role, entries or ())}"
+        )
+
+
+def _plug_in(tables: dict[str, Any], key: str, home: Path) -> list[Path]:
+    """The user's code that a setting names, to be stored. `file.py:name` becomes `file:name`."""
+    if not isinstance(target := look_up(tables, key), str):
+        return []
+    file, colon, name = target.rpartition(":") if ":" in target else (target, "", "")
+    if not file.endswith(".py"):
+        return list(beside(home, [file])) if colon or key == "env.id" else []
+    path = Path(file).absolute() if Path(file).is_file() else home / file
+    if path.stem in sys.stdlib_module_names | {"gymnasium", "numpy", "pettingzoo", "torch"}:
+        raise BadInput(f"{file} would hide Python's module {path.stem}: rename the file")
+    assign(tables, key, f"{path.stem}{colon}{name}")
+    return [path]
+
+
+def _needs_head_count(tables: dict[str, Any]) -> bool:
+    entries = tables.get("agents")
+    counts = [look_up(e, "count") for e in entries.values()] if isinstance(entries, dict) else []
+    return "play.members" in counts and not look_up(tables, "play.members") and "env" in tables
+
+
+def _from_here(target: Any) -> Any:
+    """A file typed on the command line is looked for in the current folder first."""
+    file, _, name = str(target).rpartition(":")
+    return f"{Path(file).absolute()}:{name}" if Path(file).is_file() else target

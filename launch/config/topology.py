@@ -1,0 +1,194 @@
+"""The description of a run, as a topology file holds it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from ...agents import Budget, Section
+from ...agents.settings import parse
+from ...broker.errors import BadInput, suggest
+from ...broker.protocol.frames import BROKER, CLIENT_PREFIX, DIRECTORY
+
+MAX_AGENTS = 1000
+_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
+
+
+def look_up(tables: Any, key: str) -> Any:
+    """The value at a dotted key, or None."""
+    for part in key.split("."):
+        tables = tables.get(part) if isinstance(tables, dict) else None
+    return tables
+
+
+def check_target(target: str) -> str:
+    if not re.fullmatch(r"(.+\.py|[\w.]+):\w+", target):
+        raise BadInput("a class is named as file.py:Class or package.module:Class")
+    return target
+
+
+def check_device(device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise BadInput("a device is auto, cpu, cuda or cuda:K")
+    return device
+
+
+def check_address(address: str) -> str:
+    found = re.fullmatch(r"(\[[\da-fA-F:.]+\]|[\w.-]*|\*):(\d{1,5})", address)
+    if not found or int(found[2]) > 65535:
+        raise BadInput("an address is HOST:PORT, such as 10.0.0.5:7700")
+    return address
+
+
+def matching(names: Iterable[str], globs: Sequence[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
+
+
+class Entry(Section):
+    """One `[agents.NAME]` table."""
+
+    target: Annotated[str, AfterValidator(check_target)] = Field(alias="class")
+    count: int | str = 1
+    """A number, or the key of the setting that holds it."""
+    numbered: bool = False
+    """Whether a lone agent is `NAME-1` too."""
+    device: Annotated[str, AfterValidator(check_device)] | None = None
+    threads: PositiveInt = 1
+    settings: dict[str, Any] = Field(default_factory=dict)
+
+
+class Limits(Section):
+    """The `[budget]` table."""
+
+    episodes: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    seconds: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_at_most(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) > 1:
+            raise ValueError("give only one of episodes, steps and seconds")
+        return self
+
+
+class Supervision(Section):
+    """The `[run]` table."""
+
+    checkpoint_seconds: PositiveFloat = 10.0
+    recoveries: int = Field(3, ge=0)
+    frozen_seconds: PositiveFloat = 10.0
+    probation_seconds: float = Field(60.0, ge=0)
+    mailbox_bytes: int = Field(16 << 20, ge=1024)
+    record: bool = False
+    tensorboard: bool = False
+    on: Literal["local", "inline", "slurm"] = "local"
+    must_finish: bool = False
+    """The agents keep to the budget themselves, so going idle before one finishes is a failure."""
+
+
+class Lending(Section):
+    """The `[machines]` table."""
+
+    listen: Annotated[str, AfterValidator(check_address)] | None = None
+    advertise: str | None = None
+    """The HOST or HOST:PORT at which other machines reach `listen`."""
+    remote: list[str] = Field(default_factory=list)
+    """Globs of the agents that run on joined machines."""
+    count: PositiveInt = 1
+    """The run starts once this many have joined, and every remote agent has a place."""
+    wait_seconds: float = Field(30.0, ge=2, le=86_400)
+
+
+class Topology(Section):
+    """Any other table is a shared section, offered to each agent whose `Settings` names it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    system: str = Field("fleet", pattern=r"^[\w.-]+$")
+    preset: Literal["none"] = "none"
+    """Any preset is already in these tables, so a file that is written from them needs none."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    code: list[str] = Field(default_factory=list)
+    budget: Limits = Limits()
+    run: Supervision = Supervision()  # pyright: ignore[reportCallIssue]
+    machines: Lending = Lending()  # pyright: ignore[reportCallIssue]
+    slurm: dict[str, Any] = Field(default_factory=dict)
+    """Options of `sbatch`, with `_` for `-`."""
+    columns: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """For each metric that the table shows, its title and its format."""
+    agents: dict[str, Entry]
+
+    @classmethod
+    def from_tables(cls, tables: dict[str, Any]) -> Topology:
+        for key, value in tables.items():
+            if key not in cls.model_fields and not isinstance(value, dict):
+                raise BadInput(f"{key} is not a setting. {suggest(key, cls.model_fields)}")
+        entries = tables.get("agents")
+        if not entries or not isinstance(entries, dict):
+            found = ", ".join(f"[{key}]" for key in tables if key != "system") or "nothing"
+            raise BadInput(f"there is no [agents.NAME] table: found {found}")
+        for role, entry in entries.items():
+            if not isinstance(entry, dict):
+                raise BadInput(f"agents.{role} must be a table, such as [agents.NAME]")
+            parse(Entry, entry, f"agents.{role}.")
+        topology = parse(cls, tables)
+        topology.remote()
+        return topology
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def limits(self) -> Budget:
+        return Budget(**self.budget.model_dump())
+
+    def tables(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+    def roles(self) -> dict[str, str]:
+        """The name of every agent, and the entry that it comes from."""
+        roles: dict[str, str] = {}
+        for role, entry in self.agents.items():
+            count = self._count(f"agents.{role}.count", entry.count)
+            if len(roles) + count > MAX_AGENTS:
+                raise BadInput(f"a run has at most {MAX_AGENTS:,} agents")
+            numbered = entry.numbered or count > 1
+            for name in (f"{role}-{n + 1}" if numbered else role for n in range(count)):
+                _check_name(name, roles)
+                roles[name] = role
+        return roles
+
+    def remote(self) -> list[str]:
+        """The agents that run on joined machines."""
+        names, machines = list(self.roles()), self.machines
+        if self.run.on == "slurm":
+            return names
+        if machines.remote and self.run.on == "inline":
+            raise BadInput("--on inline keeps every agent in one process, so drop --remote")
+        if bool(machines.remote) != bool(machines.listen):
+            raise BadInput("--listen HOST:PORT and --remote GLOB go together")
+        for glob in machines.remote:
+            if not matching(names, [glob]):
+                raise BadInput(f"--remote {glob} matches no agent. {suggest(glob, names)}")
+        return matching(names, machines.remote)
+
+    def _count(self, key: str, count: Any) -> int:
+        if isinstance(count, str):
+            if (found := look_up(self.tables(), count)) is None:
+                raise BadInput(f"{key} = {count!r}: give a number, unquoted, or the key of one")
+            key, count = count, found
+        if type(count) is not int or count < 1:
+            raise BadInput(f"{key} = {count!r}: it must be a whole number, 1 or more")
+        return count
+
+
+def _check_name(name: str, taken: dict[str, str]) -> None:
+    if not re.fullmatch(_NAME, name):
+        raise BadInput(f"{name!r} cannot name an agent: use up to 64 letters, digits, - and _")
+    if name in (BROKER, DIRECTORY, "launcher") or re.match(CLIENT_PREFIX + "[0-9a-f]{10}", name):
+        raise BadInput(f"the name {name} is reserved")
+    if name in taken:
+        raise BadInput(f"two agents are named {name}")

@@ -1,0 +1,1 @@
+"""Running a fleet: checkpoints, swaps, recovery and stops."""

@@ -1,0 +1,109 @@
+"""What every learner does: descend a loss, keep a policy, and save itself."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field, PositiveFloat
+from torch import Tensor, nn
+
+from ..models.encoders import Reader, Squash
+from ..models.networks import OneHot
+from ..optimiser import Method, Optimiser
+from ..replay import Batch
+
+
+class LearnerSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    gamma: float = Field(default=0.99, ge=0, le=1)
+    optimiser: Method = "adam"
+    rate: PositiveFloat = 1e-3
+    rate_halves_after: int = Field(default=0, ge=0)
+    """The rate falls as 1 / (1 + updates / this). With 0 it stays."""
+    average_over: int = Field(default=0, ge=0)
+    """If set, the policy is a running mean of the weights over about this many updates."""
+
+
+_MODELESS = {nn.Sequential, nn.ModuleList, nn.Identity, nn.Linear, nn.ReLU, nn.Flatten}
+_MODELESS |= {OneHot, Reader, Squash}
+
+
+class Learner[Settings: LearnerSettings]:
+    """`net` is the network being trained, and `policy` is the one to evaluate and save."""
+
+    PARTS: ClassVar[tuple[str, ...]] = ("policy", "net", "optimiser")
+    COUNTERS: ClassVar[tuple[str, ...]] = ("updates",)
+
+    def __init__(
+        self, net: nn.Module, settings: Settings, device: str, also_train: nn.Module | None = None
+    ) -> None:
+        self.settings, self.device = settings, device
+        self.net = net.to(device).eval()
+        self.policy = self.frozen_copy() if settings.average_over else self.net
+        trained = [*net.parameters(), *(also_train.parameters() if also_train else ())]
+        self.optimiser = Optimiser(trained, settings.optimiser)
+        self.updates = 0
+        self._has_modes = not all(type(part) in _MODELESS for part in net.modules())
+
+    @property
+    def cooling(self) -> float:
+        return 1 / (1 + self.updates / (self.settings.rate_halves_after or math.inf))
+
+    def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
+        """Learns from T steps of a team's G games.
+
+        `frames` is [G, memory + T + 1, N, ...] and `summary` [G, T + 1, ...]. `action` and
+        `log_probability` are [G, T, N], and `reward`, `terminated` and `ended` [G, T].
+        So is `valid`, if it is there. It is false for the step after a truncation, whose frame
+        is the old game's last.
+        """
+        raise NotImplementedError
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """For a small network, changing mode costs as much as a forward pass."""
+        if self._has_modes:
+            self.net.train()
+        yield
+        if self._has_modes:
+            self.net.eval()
+
+    def descend(self, loss: Tensor) -> float:
+        if not math.isfinite(value := loss.item()):
+            raise FloatingPointError(f"the learner diverged at update {self.updates}: loss {value}")
+        self.optimiser.descend(loss, self.settings.rate * self.cooling)
+        self.updates += 1
+        if self.policy is not self.net:
+            self.pull(self.policy, 1 / min(1 + self.updates / 10, self.settings.average_over))
+        return value
+
+    def frozen_copy(self) -> nn.Module:
+        return copy.deepcopy(self.net).requires_grad_(False)
+
+    @torch.no_grad()
+    def pull(self, follower: nn.Module, share: float) -> None:
+        """Moves a copy of the network that share of the way to it."""
+        for behind, ahead in zip(follower.parameters(), self.net.parameters(), strict=True):
+            behind.lerp_(ahead, share)
+        for behind, ahead in zip(follower.buffers(), self.net.buffers(), strict=True):
+            behind.copy_(ahead)
+
+    def tensor(self, array: np.ndarray | Tensor) -> Tensor:
+        tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
+        return tensor if self.device == "cpu" else tensor.to(self.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        # A finite loss can still have an infinite gradient, which the next loss would show.
+        if not all(parameter.isfinite().all() for parameter in self.net.parameters()):
+            raise FloatingPointError(f"the learner diverged at update {self.updates}: NaN weights")
+        parts = {name: getattr(self, name).state_dict() for name in self.PARTS}
+        return parts | {name: getattr(self, name) for name in self.COUNTERS}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in self.PARTS:
+            getattr(self, name).load_state_dict(state[name])
+        for name in self.COUNTERS:
+            setattr(self, name, state[name])

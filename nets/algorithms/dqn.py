@@ -1,0 +1,163 @@
+"""Deep Q-learning (Mnih et al., 2015), with a few options that are off unless set."""
+
+import math
+from typing import Any, Self, override
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from ..replay import Batch, Replay
+from .base import Learner, LearnerSettings
+from .losses import FORBIDDEN, action_gap, chosen, conservative_penalty, td_target
+from .memo import Memo
+
+
+class DQNSettings(LearnerSettings, frozen=True):
+    batch: PositiveInt = 64
+    replay: PositiveInt = 10_000
+    replay_bytes: PositiveInt = 512 << 20
+    """With large observations the replay holds fewer, to stay within this."""
+    double: bool = False
+    """The network picks the next action, and the target network values it."""
+    updates_per_step: PositiveInt = 1
+    copy_every_updates: int = Field(default=0, ge=0)
+    copy_every_episodes: int = Field(default=0, ge=0)
+    soft_copy: float = Field(default=0.0, ge=0, le=1)
+    """The share of the way that the target network moves at each update."""
+    remember_targets: bool = False
+    """On the CPU, the target network sees an observation once between copies, if they recur."""
+    reward_scale: PositiveFloat = 1.0
+    reward_floor: float | None = None
+    """Rewards are raised to this, after scaling, so that one disaster cannot swamp a batch."""
+    centre_rewards: bool = False
+    """Keeps values small by taking off the mean reward. An end then counts as endless mean pay."""
+    advantage: float = Field(default=0.0, ge=0, lt=1)
+    conservatism: float = Field(default=0.0, ge=0)
+
+    @model_validator(mode="after")
+    def _can_learn(self) -> Self:
+        if self.replay < self.batch:
+            raise ValueError(f"a replay of {self.replay} cannot fill a batch of {self.batch}")
+        if not (self.copy_every_updates or self.copy_every_episodes or self.soft_copy):
+            raise ValueError("set copy_every_updates, copy_every_episodes or soft_copy")
+        return self
+
+
+class DQN(Learner[DQNSettings]):
+    """The caller acts on `values`, fills `replay`, and passes minibatches to `update`.
+
+    The network returns [B, A] or, with heads, [B, H, A]. `losses` says what those mean.
+    """
+
+    PARTS = (*Learner.PARTS, "target", "replay", "memo")
+    COUNTERS = (*Learner.COUNTERS, "episodes", "mean_reward")
+
+    def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
+        super().__init__(net, settings, device)
+        self.target = self.frozen_copy()
+        on_cpu = device == "cpu"
+        self.replay = Replay(settings.replay, settings.replay_bytes, None if on_cpu else device)
+        self.memo, self._remembers = Memo(), settings.remember_targets and on_cpu
+        self.episodes = 0
+        self.mean_reward = 0.0
+
+    @property
+    def updates_due(self) -> int:
+        """How many to make for one step of the games: none until there is a batch to draw."""
+        is_ready = len(self.replay) >= self.settings.batch or self.replay.is_full
+        return self.settings.updates_per_step if is_ready else 0
+
+    def values(self, observation: np.ndarray) -> np.ndarray:
+        """The value of each action, [B, A]."""
+        with torch.inference_mode():
+            q = self.net(self.tensor(observation))
+            return (q if q.ndim == 2 else q.sum(dim=1)).cpu().numpy()
+
+    def sample(self, rng: np.random.Generator) -> Batch:
+        batch = self.replay.sample(self.settings.batch, rng)
+        if self.settings.centre_rewards:
+            error = float(self._scaled(batch["reward"]).mean()) - self.mean_reward
+            self.mean_reward += error / min(self.updates + 1, 100)
+        return batch
+
+    def practise(self, rng: np.random.Generator) -> None:
+        for _ in range(self.updates_due):
+            self.update(self.sample(rng))
+
+    @override
+    def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
+        frames, steps = rollout["frames"], rollout["action"].shape[1]
+        window = frames.shape[1] - steps
+        for t in range(steps):
+            step = {key: rollout[key][:, t] for key in ("action", "reward", "terminated")}
+            seen = {
+                "observation": frames[:, t : t + window],
+                "next": frames[:, t + 1 : t + 1 + window],
+            }
+            rows = rollout["valid"][:, t] if "valid" in rollout else slice(None)
+            self.replay.add({key: column[rows] for key, column in (step | seen).items()})
+            self.count_episodes(int(rollout["ended"][:, t].sum()))
+            self.practise(rng)
+
+    def update(self, batch: Batch) -> float:
+        """One step of gradient descent. Returns the loss."""
+        settings, a_tm1 = self.settings, self.tensor(batch["action"]).long()
+        with self.training():
+            q_tm1 = self._q(self.net, batch["observation"], batch.get("allowed"))
+        # The first copy comes after a forward pass, which may fit the network's input.
+        if self.updates % (settings.copy_every_updates or math.inf) == 0:
+            self._copy(1)
+        loss = (chosen(q_tm1, a_tm1) - self.targets(batch)).square()
+        if settings.conservatism:
+            goes_on = self.tensor(~batch["terminated"][:, None])
+            loss = loss + settings.conservatism * goes_on * conservative_penalty(q_tm1, a_tm1)
+        value = self.descend(loss.mean())
+        if settings.soft_copy:
+            self._copy(settings.soft_copy)
+        return value
+
+    @torch.no_grad()
+    def targets(self, batch: Batch) -> Tensor:
+        """What each head's value of each transition's action should be, [B, H]."""
+        settings, goes_on = self.settings, self.tensor(~batch["terminated"][:, None])
+        r_t = (self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32)
+        r_t, a_tm1 = self.tensor(r_t.reshape(len(r_t), -1)), self.tensor(batch["action"]).long()
+        following = batch["next"], batch.get("next_allowed")
+        q_t = self._q(self.target, *following)
+        chooser_t = self._q(self.net, *following) if settings.double else q_t
+        target = td_target(r_t, settings.gamma * goes_on, q_t, a_tm1.ndim == 1, chooser_t)
+        if settings.advantage:
+            q_tm1 = self._q(self.target, batch["observation"], batch.get("allowed"))
+            target -= settings.advantage * goes_on * action_gap(q_tm1, a_tm1)
+        return target
+
+    def count_episodes(self, ended: int) -> None:
+        every = self.settings.copy_every_episodes
+        if every and (self.episodes + ended) // every > self.episodes // every:
+            self._copy(1)
+        self.episodes += ended
+
+    @override
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A learner that never had a memo starts with an empty one."""
+        super().load_state_dict({"memo": Memo().state_dict()} | state)
+
+    def _copy(self, share: float) -> None:
+        self.pull(self.target, share)
+        self.memo.clear()
+
+    def _scaled(self, reward: np.ndarray) -> np.ndarray:
+        scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
+        return scaled if floor is None else np.maximum(scaled, floor)
+
+    def _q(self, net: nn.Module, observation: Any, allowed: Any = None) -> Tensor:
+        if net is self.target and self._remembers:
+            q = self.memo.recall(observation, lambda new: net(self.tensor(new)))
+        else:
+            q = net(self.tensor(observation))
+        q = q.unsqueeze(1) if q.ndim == 2 else q
+        if allowed is None or allowed.all():
+            return q
+        return q.masked_fill(self.tensor(~allowed[:, None]), FORBIDDEN)

@@ -1,0 +1,1 @@
+"""Networks: encoders, Q-networks, and a team's communication."""

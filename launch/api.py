@@ -61,11 +61,14 @@ def connect(run: PathLike | None = None) -> Iterator[Run]:
 
 
 @contextmanager
-def up(source: PathLike = "pairs", out: PathLike | None = None, **options: Any) -> Iterator[Run]:
+def up(
+    source: PathLike | None = None, out: PathLike | None = None, **options: Any
+) -> Iterator[Run]:
     """Starts a system or a topology file, with the options of `agentctl up`. Leaving stops it."""
     from . import background
+    from .config.systems import default_name
 
-    options |= {"source": source, "out": out}
+    options |= {"source": source or default_name(), "out": out}
     launch = background.in_thread if options.get("on") == "inline" else background.in_process
     with launch(options) as (folder, find_agent):
         try:

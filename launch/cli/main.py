@@ -61,5 +61,5 @@ class Commands(click.Group):
 def main() -> None:
     """Reinforcement-learning agents that run as processes and talk over ZeroMQ.
 
-    Try: agentctl up --pairs 3
+    Try: agentctl up
     """

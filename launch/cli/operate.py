@@ -110,7 +110,7 @@ def send(
     """Send one message to an agent.
 
     \b
-      agentctl send accumulator-1 --request '{"known": 0}'
+      agentctl send NAME --inform '{"add": 1}'
       agentctl send directory --request null
     """
     from ..content import jsonable

@@ -1,4 +1,4 @@
-"""The subcommands, and the options and output that they share."""
+"""The options and output that the subcommands share."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,12 +8,6 @@ import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 run_option = click.option("--run", metavar="DIR", help="The run's folder, if several are live.")
-loss_option = click.option(
-    "--loss", type=click.FloatRange(0, 1), metavar="P", help="The share of the talk that is lost."
-)
-delay_option = click.option(
-    "--delay", type=click.IntRange(0, 100), metavar="K", help="How many steps the talk takes."
-)
 
 
 def print_json(value: Any) -> None:

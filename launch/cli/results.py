@@ -9,8 +9,14 @@ import click
 
 from ..storage.folder import RunFolder
 from ..text import figure, one_line
-from .output import delay_option, json_option, loss_option, print_json, print_table
+from .output import json_option, print_json, print_table
 
+_loss_option = click.option(
+    "--loss", type=click.FloatRange(0, 1), metavar="P", help="The share of messages that is lost."
+)
+_delay_option = click.option(
+    "--delay", type=click.IntRange(0, 100), metavar="K", help="How many steps a message takes."
+)
 _seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Which games.  [default: 0]"
 )
@@ -22,13 +28,13 @@ _seed_option = click.option(
     "--games", type=click.IntRange(min=1), metavar="N", help="How many.  [default: the task's own]"
 )
 @_seed_option
-@loss_option
-@delay_option
+@_loss_option
+@_delay_option
 @json_option
 def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any) -> None:
     """Score a run's saved policies, with no exploration.
 
-    A team has the links that it was trained with, unless you change them.
+    Agents that communicate have the links that they were trained with, unless you change them.
 
     This runs the code that RUN stores and names, so use only a folder that you trust.
     """
@@ -48,8 +54,8 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
     "--games", type=click.IntRange(1, 100), default=1, metavar="N", help="How many.  [default: 1]"
 )
 @_seed_option
-@loss_option
-@delay_option
+@_loss_option
+@_delay_option
 @click.option(
     "--fps",
     type=click.FloatRange(0.1, 50),

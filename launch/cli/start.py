@@ -11,7 +11,8 @@ import click
 from ..storage.files import read_json
 from ..storage.folder import RunFolder
 from ..text import printable
-from .output import delay_option, json_option, loss_option, print_json
+from .output import json_option, print_json
+from .systems import SystemCommand, source_argument
 
 type Decorator = Callable[[Any], Any]
 _COUNT = click.IntRange(min=1)
@@ -24,40 +25,7 @@ def _all_of(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
 
 
-system_options = _all_of(
-    click.option("--pairs", type=_COUNT, metavar="N", help="pairs: how many.  [default: 3]"),
-    click.option(
-        "--share",
-        type=click.Choice(["none", "self", "peers", "falls", "all"], case_sensitive=False),
-        help="pairs: whose falls an explorer knows.  [default: falls]",
-    ),
-    click.option(
-        "--experiment",
-        type=click.IntRange(1, 3),
-        metavar="1|2|3",
-        help="resource: which. [default: 1]",
-    ),
-    click.option(
-        "--groups", type=_COUNT, metavar="K", help="resource: how many Agent-0s. [default: 1]"
-    ),
-    click.option(
-        "--comm",
-        metavar="MODEL",
-        help="combat: attention, commnet, none, concat or FILE.py:CLASS.  [default: attention]",
-    ),
-    click.option("--spawn", metavar="blocks|scatter", help="combat: the start.  [default: blocks]"),
-    click.option(
-        "--env", metavar="ID", help="Your own task: Gymnasium for pairs, else PettingZoo."
-    ),
-    click.option(
-        "--fall", metavar="RULE", help="pairs: terminated, 'reward<=X' or FILE.py:FUNCTION."
-    ),
-    click.option("--net", metavar="FILE.py:CLASS", help="Your own network."),
-    loss_option,
-    delay_option,
-    click.option(
-        "--burst", type=click.FloatRange(1), metavar="N", help="The mean length of a loss."
-    ),
+topology_options = _all_of(
     click.option("--preset", metavar="default|paper", help="The recipe of a built-in system."),
     click.option(
         "--seed", type=click.IntRange(min=0), metavar="N", help="Decides all chance.  [default: 0]"
@@ -92,9 +60,9 @@ running_options = _all_of(
 _detach_option = click.option("--detach", is_flag=True, help="Return once every agent is ready.")
 
 
-@click.command()
-@click.argument("source", default="pairs", metavar="[SYSTEM|FILE.toml]")
-@system_options
+@click.command(cls=SystemCommand)
+@source_argument
+@topology_options
 @click.option("--out", metavar="DIR", help="The run folder.  [default: runs/SYSTEM-TIME]")
 @running_options
 @_detach_option
@@ -102,9 +70,7 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
     """Start a built-in system or a topology file.
 
     \b
-      agentctl up --pairs 3                 Explorer/Accumulator pairs
-      agentctl up resource --experiment 2   Agent-0 and its collectors
-      agentctl up combat --comm attention   a team that talks
+      {examples}
       agentctl up fleet.toml                your own agents
 
     With no budget, the system's own rule ends the run.

@@ -8,11 +8,12 @@ import click
 
 from ..text import one_line
 from .output import json_option, print_json, print_table
-from .start import running_options, system_options
+from .start import running_options, topology_options
+from .systems import SystemCommand, source_argument
 
 
-@click.command()
-@click.argument("source", default="pairs", metavar="[SYSTEM|FILE.toml]")
+@click.command(cls=SystemCommand)
+@source_argument
 @click.option(
     "--seeds", type=click.IntRange(1), metavar="N", help="From --seed, or 1. [default: 5]"
 )
@@ -25,7 +26,7 @@ from .start import running_options, system_options
 @click.option("--part", multiple=True, metavar="NAME", help="Run only these parts of a study file.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Runs at once.  [default: fit]")
 @click.option("--out", type=Path, required=True, metavar="DIR", help="The sweep's folder.")
-@system_options
+@topology_options
 @running_options
 def sweep(
     source: str, out: Path, part: tuple[str, ...], jobs: int | None, as_json: bool, **options: Any
@@ -33,8 +34,8 @@ def sweep(
     """Run every combination of some settings, with several seeds.
 
     \b
-      agentctl sweep pairs --seeds 5 --vary share=self,falls --out shares
-      agentctl sweep examples/study_pairs.toml --out pairs
+      {examples}
+      agentctl sweep STUDY.toml --out results
 
     The same command again skips the runs that have finished, and resumes the others. It is
     refused if your topology file or your code has changed.

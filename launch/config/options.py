@@ -11,12 +11,12 @@ from ...broker.errors import BadInput, suggest
 from ..storage.files import read_toml
 from ..storage.folder import PathLike
 from ..storage.sources import beside
+from . import systems
+from .presets import over_preset, read_preset
 from .probe import count_members
-from .systems import ALIASES, SYSTEMS, over_preset, read_preset, system_of
+from .rules import check_combinations
 from .topology import Topology, look_up
 
-# Settings that may name something in a user's file or module.
-_PLUG_INS = ("env.id", "network.net", "falls.rule", "model.comm", "model.net")
 PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
 _COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
 
@@ -36,24 +36,27 @@ def build_topology(
     tables, home = _read_source(str(source), preset, "env" in options or "env.id" in given)
     if budget := {name: options.pop(name) for name in Budget._fields if name in options}:
         tables["budget"] = budget
-    keys = _COMMON | SYSTEMS.get(str(tables.get("system")), ("", {}))[1]
+    system = systems.named(tables.get("system"))
+    keys = _COMMON | {name: o.setting for name, o in (system.options if system else {}).items()}
     for name, value in options.items():
         if name not in keys:
             raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
         assign(tables, keys[name], value)
-    cases = tables.pop("when", {}) if tables.get("system") in list(SYSTEMS) else {}
+    cases = tables.pop("when", {}) if system else {}
     for key, value in given.items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
     for key, value in _that_hold(cases, tables):
         if key not in given:
             assign(tables, key, value)
-    code = [*code, *(file for key in _PLUG_INS for file in _plug_in(tables, key, home))]
+    code = [
+        *code,
+        *(file for key in _keys_that_name_code() for file in _plug_in(tables, key, home)),
+    ]
     if code and isinstance(listed := tables.get("code", []), list):
         tables["code"] = [*listed, *(str(Path(p).absolute()) for p in code)]
-    if look_up(tables, "falls.rule") not in (None, "info") and not look_up(tables, "env.id"):
-        raise BadInput("--fall applies to a task of your own: give --env too")
-    if _needs_head_count(tables):
+    check_combinations(tables)
+    if _needs_member_count(tables):
         paths = [home / path for path in tables.get("code", [])]
         assign(tables, "play.members", count_members(tables["env"], paths))
     try:
@@ -65,11 +68,11 @@ def build_topology(
 
 def read_file(source: PathLike) -> dict[str, Any]:
     """A topology file's own tables. The name of a system has none."""
-    if ALIASES.get(str(source), str(source)) in SYSTEMS:
+    if systems.named(source):
         return {}
     path = Path(source)
     if not path.suffix and not path.exists():
-        near = suggest(str(source), [*SYSTEMS, *ALIASES])
+        near = suggest(str(source), systems.names())
         raise BadInput(f"{source} is not a system or a file. {near}")
     return read_toml(path)
 
@@ -126,10 +129,10 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _read_source(source: str, preset: str | None, is_external: bool) -> tuple[dict[str, Any], Path]:
-    if (system := ALIASES.get(source, source)) in SYSTEMS:
+    if system := systems.named(source):
         return read_preset(system, preset, is_external), Path.cwd()
     path, own = Path(source), read_file(source)
-    named, system = own.pop("preset", None), system_of(own)
+    named, system = own.pop("preset", None), systems.system_of(own)
     if system and named != "none":
         is_external = is_external or bool(look_up(own, "env.id"))
         own = over_preset(own, read_preset(system, preset or named, is_external))
@@ -158,6 +161,12 @@ def _check_role(key: str, tables: dict[str, Any]) -> None:
         )
 
 
+def _keys_that_name_code() -> list[str]:
+    """Of every system, as a user's own topology may have subclasses of any role."""
+    options = (option for system in systems.all_systems() for option in system.options.values())
+    return sorted({option.setting for option in options if option.names_code})
+
+
 def _plug_in(tables: dict[str, Any], key: str, home: Path) -> list[Path]:
     """The user's code that a setting names, to be stored. `file.py:name` becomes `file:name`."""
     if not isinstance(target := look_up(tables, key), str):
@@ -172,7 +181,7 @@ def _plug_in(tables: dict[str, Any], key: str, home: Path) -> list[Path]:
     return [path]
 
 
-def _needs_head_count(tables: dict[str, Any]) -> bool:
+def _needs_member_count(tables: dict[str, Any]) -> bool:
     entries = tables.get("agents")
     counts = [look_up(e, "count") for e in entries.values()] if isinstance(entries, dict) else []
     return "play.members" in counts and not look_up(tables, "play.members") and "env" in tables

@@ -12,7 +12,7 @@ from ..storage import checkpoints, sources
 from ..storage.checkpoints import Checkpoint
 from ..storage.files import read_toml, replacing
 from ..storage.folder import PathLike, RunFolder
-from . import edits, unused
+from . import edits, rules
 from .options import PLACES, assign, build_topology, given_options, on_device, preset_of
 from .topology import Topology
 
@@ -31,7 +31,9 @@ class Plan:
     @classmethod
     def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> Plan:
         topology, home = build_topology(source, **options)
-        unused.refuse(unused.ignored(topology.tables(), preset_of(source, options.get("preset"))))
+        rules.refuse_ignored(
+            rules.ignored(topology.tables(), preset_of(source, options.get("preset")))
+        )
         return cls.create(topology, home, source, out)
 
     @classmethod

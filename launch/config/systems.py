@@ -1,71 +1,154 @@
-"""The built-in systems: their options, their presets, and files that build on them."""
+"""The built-in systems, as each folder of `agents/` declares its own in `system.toml`.
 
+The command line reads them, so nothing here may import pydantic, NumPy or an agent.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from ... import agents
-from ...agents.settings import merge
-from ...broker.errors import BadInput, suggest
 from ..storage.files import read_toml
-from .topology import look_up
 
-# For each built-in system: its package, and the setting that each of its own options stands for.
-_LINKS = {name: f"links.{name}" for name in ("loss", "delay", "burst")}
-_OWN = {"env": "env.id", "net": "network.net"}
-_PAIRS = {"pairs": "agents.explorer.count", "share": "falls.share", "fall": "falls.rule"}
-_RESOURCE = {"experiment": "env.experiment", "groups": "agents.agent-0.count"}
-_COMBAT = {"comm": "model.comm", "spawn": "env.spawn", "net": "model.net"}
-SYSTEMS = {
-    "pairs": ("pairs", _OWN | _PAIRS | _LINKS),
-    "resource": ("central", _OWN | _RESOURCE),
-    "combat": ("team", _OWN | _COMBAT | _LINKS),
-}
-_LEARNERS = {"pairs": "Explorer", "resource": "AgentZero", "combat": "Trainer"}
-ALIASES = {"central": "resource", "team": "combat"}
+DECLARATION = "system.toml"
+_AGENTS = Path(__file__).parents[2] / "agents"
 
 
-def read_preset(system: str, preset: str | None, is_external: bool) -> dict[str, Any]:
-    """Each table of another preset takes the place of the default's."""
-    presets, preset = preset_names(system), str(preset or "default")
-    if preset not in presets:
-        raise BadInput(f"{system} has no preset {preset}. {suggest(preset, presets)}")
-    if is_external and preset != "default":
-        raise BadInput(f"--preset {preset} is for the built-in task, so drop it or --env")
-    default, chosen = (f"{name}.toml" for name in ("default", "foreign" if is_external else preset))
-    return read_toml(_package(system) / default) | read_toml(_package(system) / chosen)
+class Option(NamedTuple):
+    """An option of `up` and `sweep`, which stands for one setting."""
+
+    setting: str
+    help: str
+    metavar: str | None = None
+    type: Literal["text", "int", "float"] = "text"
+    min: float | None = None
+    max: float | None = None
+    choices: Sequence[str] = ()
+    names_code: bool = False
+    """The value may name something in a user's file, which the run then stores."""
 
 
-def preset_names(system: str) -> list[str]:
-    return sorted({path.stem for path in _package(system).glob("*.toml")} - {"foreign"})
+class Rule(NamedTuple):
+    """It applies if every setting in `when` matches, and none in `unless` does.
+
+    `true` matches a value that is set and not empty, `false` any other, and text is a glob.
+    """
+
+    reason: str
+    """`{key}` stands for the value of a setting."""
+    keys: Sequence[str] = ()
+    when: Mapping[str, bool | str] = {}
+    unless: Mapping[str, bool | str] = {}
 
 
-def system_of(file: dict[str, Any]) -> str | None:
-    """The built-in system that a topology file names, or takes a role from."""
-    if (named := ALIASES.get(str(file.get("system")), str(file.get("system")))) in SYSTEMS:
-        return named
-    modules = {target.partition(":")[0] for target in _classes(file)}
-    found = (name for name, row in SYSTEMS.items() if f"agentctl.agents.{row[0]}" in modules)
-    return next(found, None)
+class LinkFigure(NamedTuple):
+    """The score against one property of the links, such as their loss."""
+
+    caption: str
+    label: str
+    is_share: bool = False
 
 
-def has_built_in_learner(tables: dict[str, Any], system: str) -> bool:
-    return f"agentctl.agents.{SYSTEMS[system][0]}:{_LEARNERS[system]}" in _classes(tables)
+class Communicating(NamedTuple):
+    """The saved policy that a sweep can score over other links, in runs that have `section`."""
+
+    policy: str
+    section: str
 
 
-def over_preset(file: dict[str, Any], preset: dict[str, Any]) -> dict[str, Any]:
-    """A file that names the system gets its agents too. Any other lists its own."""
-    if file.get("system") not in [*SYSTEMS, *ALIASES]:
-        del preset["agents"]
-    for settings in preset.get("when", {}).values():
-        for key in [key for key in settings if look_up(file, key) is not None]:
-            del settings[key]
-    return merge(preset, file) | {"system": preset["system"]}
+class System(NamedTuple):
+    folder: Path
+    """It holds the presets. The roles that they name may be another folder's."""
+    name: str
+    summary: str
+    learner: str
+    """The class that `unused` and `optimum` hold for. A user's own may differ in both."""
+    aliases: Sequence[str] = ()
+    is_default: bool = False
+    examples: Mapping[str, str] = {}
+    """Arguments for the help of `up` and of `sweep`."""
+    options: Mapping[str, Option] = {}
+    defaults: Mapping[str, Any] = {}
+    """The learner's own, for the keys in rules, as its class cannot be imported without torch."""
+    unused: Sequence[Rule] = ()
+    """When settings have no effect. A key gets the reason of the first rule that applies."""
+    refused: Sequence[Rule] = ()
+    optimum: str | None = None
+    """`module:function`, from the tables of a run on the built-in game to its best score."""
+    communicating: Communicating | None = None
+    figures: Mapping[str, LinkFigure] = {}
+    units: Mapping[str, str] = {}
+    """For the axes of figures, by the title of a column."""
+
+    @property
+    def package(self) -> str:
+        return f"agentctl.agents.{self.folder.name}"
 
 
-def _package(system: str) -> Path:
-    return Path(agents.__file__).parent / SYSTEMS[system][0]
+@cache
+def all_systems() -> list[System]:
+    """The default one comes first."""
+    found = map(_read, sorted(_AGENTS.glob(f"*/{DECLARATION}")))
+    return sorted(found, key=lambda system: not system.is_default)
+
+
+def default_name() -> str:
+    return all_systems()[0].name
+
+
+def names() -> dict[str, System]:
+    return {name: system for system in all_systems() for name in (system.name, *system.aliases)}
+
+
+def named(name: object) -> System | None:
+    return names().get(str(name))
+
+
+def system_of(tables: dict[str, Any]) -> System | None:
+    """The system that a topology names or, failing that, takes a role from."""
+    packages = {target.partition(":")[0] for target in _classes(tables)}
+    owners = (system for system in all_systems() if system.package in packages)
+    return named(tables.get("system")) or next(owners, None)
+
+
+def nearest_first(tables: dict[str, Any]) -> list[System]:
+    """All systems, beginning with the topology's own."""
+    own = system_of(tables)
+    return sorted(all_systems(), key=lambda system: system is not own)
+
+
+def with_built_in_learner(tables: dict[str, Any]) -> list[System]:
+    """One system for each built-in learner in a topology. Several may declare the same one."""
+    by_learner = {system.learner: system for system in reversed(nearest_first(tables))}
+    return [system for learner, system in by_learner.items() if learner in _classes(tables)]
+
+
+def communicating_policy(tables: dict[str, Any]) -> str | None:
+    declared = (system.communicating for system in nearest_first(tables))
+    return next((found.policy for found in declared if found and found.section in tables), None)
 
 
 def _classes(tables: dict[str, Any]) -> list[str]:
     entries = tables.get("agents")
-    return [str(look_up(e, "class")) for e in entries.values()] if isinstance(entries, dict) else []
+    entries = entries.values() if isinstance(entries, dict) else ()
+    return [str(entry.get("class")) for entry in entries if isinstance(entry, dict)]
+
+
+def _read(path: Path) -> System:
+    fields = read_toml(path)
+    for name in fields.pop("include", ()):
+        fields = _with_included(fields, read_toml(_AGENTS / f"{name}.toml"))
+    for key, kind in (("options", Option), ("figures", LinkFigure)):
+        fields[key] = {name: kind(**table) for name, table in fields.get(key, {}).items()}
+    for key in ("unused", "refused"):
+        fields[key] = [Rule(**table) for table in fields.get(key, ())]
+    if "communicating" in fields:
+        fields["communicating"] = Communicating(**fields["communicating"])
+    return System(path.parent, **fields)
+
+
+def _with_included(own: Any, included: Any) -> Any:
+    """Tables merge and lists join, with the system's own first. Its other values win."""
+    if isinstance(own, dict):
+        return own | {k: _with_included(own[k], v) if k in own else v for k, v in included.items()}
+    return own + included if isinstance(own, list) else own

@@ -104,7 +104,7 @@ def find_live(run: PathLike | None) -> RunFolder:
         return folder.follow()
     runs = _soon(lambda: [folder for folder in live_runs() if folder.sockets.exists()])
     if not runs:
-        raise BadInput("no run is live. Start one with: agentctl up --pairs 3 --detach")
+        raise BadInput("no run is live. Start one with: agentctl up --detach")
     if len(runs) > 1:
         choices = "".join(f"\n  --run {folder}" for folder in runs)
         raise BadInput(f"{len(runs)} runs are live. Choose one:{choices}")

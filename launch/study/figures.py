@@ -3,6 +3,7 @@
 import itertools
 import textwrap
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from ..config.systems import LinkFigure
 from ..text import one_line
 from .results import Part, estimate, on_one_grid
 from .tables import over_links
@@ -20,8 +22,7 @@ from .tables import over_links
 # Okabe and Ito's palette, without its yellow. Lines differ in their dashes and markers too.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _DASHES, _MARKERS = ["-", "--", "-.", ":"], "osD^v"
-_UNITS = {"score": "return per episode", "solved at": "episode", "falls": "in training"}
-_UNITS |= dict.fromkeys(("heard", "simulated losses"), "messages")
+_UNITS = {"score": "return per episode"}
 _STYLE: Any = {
     "text.parse_math": False,  # A user's dollar sign is only that.
     "axes.spines.top": False,
@@ -41,16 +42,18 @@ def style() -> Iterator[None]:
         yield
 
 
-def draw(part: Part, optimum: float | None) -> Iterator[tuple[str, Figure]]:
-    """Each figure that the part has data for, with its name."""
+def draw(part: Part, optimum: float | None) -> Iterator[tuple[str, str, Figure]]:
+    """Each figure that the part has data for, with its name and its caption."""
     if any(result.curve.size for cell in part.cells for result in cell.counted):
-        yield "curves", _curves(part, optimum)
+        yield "curves", "Learning curves", _curves(part, optimum)
     if keys := [k for k in part.columns if k not in ("steps", "episodes")][:4]:
-        yield "final", _finals(part, keys)
+        yield "final", "Final values", _finals(part, keys)
     scored = [links for cell in part.cells for links, _ in over_links(cell)]
-    for axis in ("loss", "delay"):
+    declared = {k: v for system in reversed(part.systems) for k, v in system.figures.items()}
+    for axis, figure in declared.items():
         if len({links[axis] for links in scored if axis in links}) > 1:
-            yield axis, _against(part, axis, min(scored, key=lambda links: [*links.values()]))
+            mildest = min(scored, key=lambda links: [*links.values()])
+            yield axis, figure.caption, _against(part, axis, figure, mildest)
 
 
 def _curves(part: Part, optimum: float | None) -> Figure:
@@ -67,8 +70,8 @@ def _curves(part: Part, optimum: float | None) -> Figure:
     return _finish(figure, axes, part)
 
 
-def _against(part: Part, axis: str, mildest: dict[str, float]) -> Figure:
-    """The other of loss and delay stays at its least."""
+def _against(part: Part, axis: str, declared: LinkFigure, mildest: dict[str, float]) -> Figure:
+    """The links' other properties stay at their `mildest`."""
     figure, axes = _one_plot()
     for cell, look in zip(part.cells, _looks(), strict=False):
         if points := [
@@ -76,11 +79,10 @@ def _against(part: Part, axis: str, mildest: dict[str, float]) -> Figure:
         ]:
             x, scores = zip(*points, strict=True)
             _band(axes, x, np.array(scores).T, cell.label, look)
-    if axis == "loss":
-        axes.set_xlabel("messages lost in the evaluation (%)")
+    axes.set_xlabel(declared.label)
+    if declared.is_share:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     else:
-        axes.set_xlabel("delay in the evaluation (steps)")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _finish(figure, axes, part, "trained with")
 
@@ -131,7 +133,8 @@ def _looks() -> Iterator[dict[str, Any]]:
 
 def _title(part: Part, key: str) -> str:
     title, style = part.columns.get(key, (key, ""))
-    unit = "%" if style.endswith("%") else _UNITS.get(title)
+    units = ChainMap(*(dict(system.units) for system in part.systems), _UNITS)
+    unit = "%" if style.endswith("%") else units.get(title)
     return _short(f"{title} ({unit})" if unit else title)
 
 

@@ -15,6 +15,7 @@ from ...agents.settings import Section, merge, parse
 from ...broker.errors import BadInput
 from ..config.changes import comparable, flatten
 from ..config.options import given_options, read_assignments, read_value
+from ..config.systems import default_name
 from ..storage.files import read_toml
 
 MAX_RUNS = 10_000
@@ -26,7 +27,7 @@ class Part(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    source: str = "pairs"
+    source: str = Field(default_factory=default_name)
     seeds: PositiveInt = 5
     seed: NonNegativeInt = 1
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
@@ -72,8 +73,8 @@ def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
         raise BadInput(f"{source}: {error}") from None
     folders: dict[str, str] = {}  # Parts that ask for the same run share it.
     ends = [trial.cell[-8:] + str(trial.options["seed"]) for trial in trials]
-    pairs = zip(trials, ends, strict=True)
-    return [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in pairs]
+    ending = zip(trials, ends, strict=True)
+    return [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in ending]
 
 
 def label(varied: dict[str, Any]) -> str:

@@ -40,12 +40,6 @@ _METHOD = (
     "bootstrap interval in brackets, as a band or as a bar. With few seeds that interval is too "
     "narrow, so grey ticks show each seed. A run's figure is the mean over its agents."
 )
-_CAPTIONS = {
-    "curves": "Learning curves",
-    "final": "Final values",
-    "loss": "Score against the loss of messages",
-    "delay": "Score against the delay of messages",
-}
 
 
 def write_report(parts: list[Part], folder: Path) -> list[Path]:
@@ -75,12 +69,12 @@ def _part(part: Part, number: int, folder: Path, drawn: list[Path]) -> Iterator[
     tasks = {json.dumps(config.get("env"), default=str): config for config in configs}
     optima = set(map(optimum, tasks.values()))
     prefix = f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', part.name)[:40]}-" if part.name else ""
-    for name, figure in figures.draw(part, optima.pop() if len(optima) == 1 else None):
+    for name, caption, figure in figures.draw(part, optima.pop() if len(optima) == 1 else None):
         drawn += [folder / f"{prefix}{name}.png", folder / f"{prefix}{name}.svg"]
         _create(drawn[-2], _render(figure, "png"))
         _create(drawn[-1], svg := _render(figure, "svg", metadata={"Date": None}))
         data = base64.b64encode(svg).decode()
-        yield f'<img alt="{_CAPTIONS[name]}" src="data:image/svg+xml;base64,{data}">'
+        yield f'<img alt="{escape(caption)}" src="data:image/svg+xml;base64,{data}">'
     if (over_links := tables.link_scores(part))[1]:
         yield _table(over_links)
     yield _tag("h3", "Traffic and settings")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...broker.errors import BadInput
-from ..config import unused
+from ..config import rules
 from ..config.changes import PLACEMENT, Flat, comparable, differences, flatten
 from ..config.options import build_topology, preset_of, read_file
 from ..config.plan import Plan
-from ..config.systems import system_of
+from ..config.systems import communicating_policy, system_of
 from ..config.topology import Topology
 from ..storage import sources
 from ..storage.checkpoints import Checkpoint
@@ -47,7 +47,7 @@ class Recipe:
     checkpoint: Checkpoint
     bundles: dict[str, Files]
     inputs: Inputs
-    ignored: unused.Reasons
+    ignored: rules.Reasons
     has_preset: bool
 
     @classmethod
@@ -55,13 +55,13 @@ class Recipe:
         """Checks it too. Recipes share the bundles in `known`, which may be large."""
         options, source = trial.options, trial.options["source"]
         file, (topology, home) = read_file(source), build_topology(**options)
-        ignored = unused.ignored(topology.tables(), preset_of(source, options.get("preset")))
+        ignored = rules.ignored(topology.tables(), preset_of(source, options.get("preset")))
         with tempfile.TemporaryDirectory() as out:
             plan = Plan.create(topology, home, source, out)
             bundles = {n: known.setdefault(n, f) for n, f in _bundles(plan.folder).items()}
             plan.check()
-        if trial.links and "model" not in topology.shared:
-            raise BadInput("--eval-loss and --eval-delay are for a team, which talks as it plays")
+        if trial.links and not communicating_policy(topology.tables()):
+            raise BadInput("--eval-loss and --eval-delay are for agents that talk as they play")
         if topology.machines.remote:
             raise BadInput("a sweep cannot wait for machines to join each run: use --on slurm")
         overridden = flatten(options["set"])

@@ -14,6 +14,7 @@ import numpy as np
 from ...agents.source.paths import inside
 from ...broker.errors import BadInput
 from ..config.changes import PLACEMENT, comparable, differences
+from ..config.systems import System, nearest_first
 from ..storage.files import read_json, read_toml
 from ..storage.folder import RunFolder
 from ..storage.metrics import FACTS, Columns, columns_for
@@ -144,6 +145,11 @@ class Part:
     @property
     def results(self) -> list[Result]:
         return [result for cell in self.cells for result in cell.results]
+
+    @cached_property
+    def systems(self) -> list[System]:
+        """Where to look for units and figures, beginning with the runs' own system."""
+        return nearest_first(next((result.config for result in self.results if result.config), {}))
 
     @cached_property
     def columns(self) -> Columns:

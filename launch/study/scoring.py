@@ -1,4 +1,4 @@
-"""Scoring a run's team over other links than it was trained with."""
+"""Scoring a run's communicating policy over other links than it was trained with."""
 
 import json
 import sys
@@ -7,7 +7,8 @@ from typing import Any
 
 from ...agents.source.paths import inside
 from ...broker.errors import BadInput
-from ..storage.files import read_json, write_json
+from ..config.systems import communicating_policy
+from ..storage.files import read_json, read_toml, write_json
 from ..storage.folder import RunFolder
 
 type Links = list[dict[str, float]]
@@ -35,7 +36,8 @@ def score(folder: RunFolder, wanted: Links) -> None:
 
         torch.set_num_threads(1)
         with own_environments(ExitStack()):
-            policy = load_policy(folder.path, "team")
+            name = communicating_policy(read_toml(folder.config))
+            policy = load_policy(folder.path, str(name))
             rows = [{"links": links, **policy.over(**links).evaluate()} for links in due]
         write_json(folder.evaluations, scored(folder) + rows)
 

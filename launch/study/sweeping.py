@@ -20,7 +20,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from ...broker.errors import BadInput, suggest
 from .. import background, foreground
 from ..backends import submit
-from ..config import unused
+from ..config import rules
 from ..config.changes import as_list
 from ..config.options import build_topology
 from ..config.plan import Plan
@@ -184,9 +184,9 @@ def _check_used(recipes: list[Recipe], study: list[Trial]) -> None:
     ignored = {key: reason for recipe in recipes for key, reason in recipe.ignored.items()}
     for trial in {trial.cell: trial for trial in study}.values():
         if ignored:
-            idle = unused.without_effect(build_topology(**trial.options)[0].tables())
+            idle = rules.without_effect(build_topology(**trial.options)[0].tables())
             ignored = {key: reason for key, reason in ignored.items() if key in idle}
-    unused.refuse(ignored)
+    rules.refuse_ignored(ignored)
 
 
 def _record(trials: list[Trial], recipes: dict[str, Recipe], out: Path) -> None:

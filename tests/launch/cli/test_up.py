@@ -238,7 +238,8 @@ def test_a_run_started_from_python_ends_with_its_program():
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
-    script = "import sys, agentctl.launch.cli.main; "
+    script = "import sys; from agentctl.launch.cli.main import main; "
+    script += "main.commands['up'].make_context('up', ['--pairs', '2']); "
     script += "print({'numpy', 'pydantic', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

@@ -3,20 +3,18 @@
 import shutil
 import tomllib
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import tomli_w
 from click.testing import CliRunner
 from harness import EXAMPLES, STORED, agentctl, fleet, report
 
-from agentctl.agents.central import AgentZero
-from agentctl.agents.pairs import Explorer
-from agentctl.agents.team import Trainer
 from agentctl.launch import BadInput
 from agentctl.launch.cli.main import main
 from agentctl.launch.config.options import assign, build_topology
 from agentctl.launch.config.plan import Plan
-from agentctl.launch.config.unused import DEFAULTS
+from agentctl.launch.config.systems import all_systems
 
 FORMAT_1 = STORED / "format-1"
 POLE = {"env": "CartPole-v1", "fall": "terminated"}
@@ -80,11 +78,10 @@ def test_a_learner_of_your_own_may_read_any_setting():
     assert plan.topology.shared["network"]["dropout"] == 0.3
 
 
-def test_the_launcher_knows_the_classes_defaults():
-    fields = {}
-    for kind in (Explorer, AgentZero, Trainer):
-        fields |= kind.Settings.model_fields
-    for key, value in DEFAULTS.items():
+@pytest.mark.parametrize("system", all_systems(), ids=lambda system: system.name)
+def test_a_system_declares_its_learners_own_defaults(system):
+    fields = resolve_name(system.learner).Settings.model_fields
+    for key, value in system.defaults.items():
         section, name = key.split(".")
         assert getattr(fields[section].default, name) == value
 

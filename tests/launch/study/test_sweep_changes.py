@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from harness import STORED, agentctl, fleet, report, start, summary, wait_until
 
 from agentctl.launch.cli.main import main
-from agentctl.launch.config import systems
+from agentctl.launch.config import presets
 
 # Of its four runs, two have finished, one was stopped and one has not begun.
 WALKER = STORED / "format-1/sweeps/walker.zip"
@@ -80,8 +80,8 @@ def test_a_release_with_other_defaults_is_no_change_and_the_report_names_them(mo
     Path("mine.toml").write_text('system = "pairs"\n[network]\nhidden = [2]\n')
     arguments = ["sweep", "mine.toml", "--pairs", 1, "--episodes", 1, "--out", "study"]
     assert sweep_here(*arguments, "--seeds", 1)[0] == 0
-    read = systems.read_toml
-    monkeypatch.setattr(systems, "read_toml", lambda path: read(path) | {"goal": {"share": 0.5}})
+    read = presets.read_toml
+    monkeypatch.setattr(presets, "read_toml", lambda path: read(path) | {"goal": {"share": 0.5}})
     code, output = sweep_here(*arguments, "--seeds", 2)
     assert code == 0 and "its seeds were run with different goal.share" in output
     edit("mine.toml", "[2]", "[3]")

@@ -1,0 +1,11 @@
+"""The best score in the resource game, for reports. It must not import torch."""
+
+from typing import Any
+
+from ...envs.resource.game import Rules
+from ..settings import parse
+from .judge import known_optimum
+
+
+def optimum(config: dict[str, Any]) -> float | None:
+    return known_optimum(parse(Rules, config["env"]))

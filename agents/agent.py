@@ -122,9 +122,10 @@ class Agent:
         row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
         self.__context.report("metrics", row)
 
-    def save_policy(self, net: Any) -> None:
-        """Writes the weights of a torch module into the run folder."""
+    def save_policy(self, net: Any, actions: policy.Actions | None = None) -> None:
+        """Writes the weights of a torch module into the run folder, and how it is to act."""
         card = {"policy": self.policy_name, "net": policy.path_to(net, self), "names": self.peers()}
+        card |= {"actions": actions} if actions else {}
         self.__context.report("policy", *policy.export(net), card)
 
     def finish(self) -> None:

@@ -2,8 +2,8 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..broker.errors import BadInput
 if TYPE_CHECKING:
     from ..envs.rendering import Scene
 
+type Actions = Literal["greedy", "sampled"]
+
 
 class Policy:
     """A bare network: called with one observation, it returns the action of highest value."""
@@ -19,16 +21,27 @@ class Policy:
     def __init__(self, net: Any) -> None:
         self.net = net
 
-    def __call__(self, observation: Any) -> Any:
-        return int(outputs(self.net, np.array(observation)[None]).argmax())
+    def __call__(self, observation: Any, infos: Any = None) -> Any:
+        batch = np.array(observation)[None]
+        batch = batch.astype(np.float32) if batch.dtype.kind == "f" else batch
+        return int(outputs(self.net, batch).argmax())
+
+    def reset(self, seed: int | None = None) -> None:
+        """A new episode begins. The `seed` is for sampled actions and lossy links."""
 
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
-        """The `score` over fresh `games`, with no exploration."""
+        """The `score` over fresh `games`."""
         raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
 
     def optimum(self) -> float | None:
         """The best `score` that any policy can expect, where that is known."""
         return None
+
+    def acting(self, actions: Actions) -> Policy:
+        """The same policy, taking its best action or sampling one."""
+        if actions != "greedy":
+            raise BadInput("this policy cannot sample its actions: override Agent.as_policy")
+        return self
 
     def over(self, **links: Any) -> Policy:
         """The same policy over links with another `loss` or `delay`."""
@@ -44,22 +57,7 @@ def outputs(net: Any, observations: np.ndarray) -> np.ndarray:
 
     batch = torch.from_numpy(observations).to(next(net.parameters()).device)
     with torch.inference_mode():
-        return net(batch.float() if batch.is_floating_point() else batch).cpu().numpy()
-
-
-def tally(steps: Iterable[Any], games: int) -> list[float]:
-    """The returns of a batch of games, each of which leaves the batch as it ends."""
-    totals, returns = np.zeros(games), []
-    for step in steps:
-        totals += step.reward
-        returns += totals[step.ended].tolist()
-        totals = totals[~step.ended]
-    return returns
-
-
-def mean_return(returns: Sequence[float]) -> dict[str, Any]:
-    error = float(np.std(returns) / np.sqrt(len(returns)))
-    return {"score": float(np.mean(returns)), "games": len(returns), "standard_error": error}
+        return net(batch).cpu().numpy()
 
 
 def export(net: Any) -> tuple[bytes, str]:

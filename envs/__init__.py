@@ -1,5 +1,9 @@
-"""The games' rules, batched in NumPy, and their standard interfaces."""
+"""The games' rules, batched in NumPy, and the adapters for other environments."""
 
 import gymnasium
+
+from .api import BatchedEnv, TimeStep
+
+__all__ = ["BatchedEnv", "TimeStep"]
 
 gymnasium.register("agentctl/Border-v0", entry_point=f"{__name__}.border.env:BorderEnv")

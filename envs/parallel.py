@@ -1,27 +1,34 @@
-"""What the PettingZoo parallel interfaces share."""
+"""The PettingZoo parallel interface to a built-in game, whose members all stay until it ends."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, override
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from .api import BatchedEnv, TimeStep
+
 type ByAgent = dict[str, Any]
 
 
-class TeamEnv(ParallelEnv[str, Any, Any]):
-    """One game for a team whose members all stay until it ends."""
-
+class OneGame(ParallelEnv[str, Any, Any]):
     render_mode = None
+    has_mask = False
+    """An observation is then `{"observation", "action_mask"}`."""
+    last_info: tuple[str, ...] = ()
 
-    def __init__(self, names: list[str], observations: spaces.Space[Any], actions: int) -> None:
-        self.possible_agents, self.agents = names, []
-        self.observation_spaces = {name: copy.deepcopy(observations) for name in names}
-        self.action_spaces = {name: spaces.Discrete(actions) for name in names}
-        self._actions = actions
-        self._rng = np.random.default_rng()
+    def __init__(self, make: Callable[[int, np.random.Generator], BatchedEnv]) -> None:
+        self._make, self._rng = make, np.random.default_rng()
+        members = make(1, self._rng).members
+        self.possible_agents, self.agents = members.names, []
+        observed, acted = members.spaces[0]
+        if self.has_mask:
+            mask = spaces.Box(0, 1, (members.most_actions,), np.int8)
+            observed = spaces.Dict(observation=observed, action_mask=mask)
+        self.observation_spaces = self._by_agent(copy.deepcopy(observed) for _ in members.names)
+        self.action_spaces = self._by_agent(copy.deepcopy(acted) for _ in members.names)
 
     @override
     def observation_space(self, agent: str) -> spaces.Space[Any]:
@@ -36,9 +43,8 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         self._rng = self._rng if seed is None else np.random.default_rng(seed)
-        self._begin(self._rng)
-        self.agents = self.possible_agents.copy()
-        return self._by_agent(self._observe()), {name: {} for name in self.agents}
+        self.batch, self.agents = self._make(1, self._rng), self.possible_agents.copy()
+        return self._observe(self.batch.reset(np.ones(1, bool))), {n: {} for n in self.agents}
 
     @override
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -46,27 +52,24 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
             raise RuntimeError("the episode is over: call reset() before step()")
         for name in names:
             if name not in actions or not self.action_spaces[name].contains(actions[name]):
-                wanted = f"an action from 0 to {self._actions - 1}"
+                wanted = f"an action from 0 to {self.batch.members.most_actions - 1}"
                 raise ValueError(f"{name} needs {wanted}, not {actions.get(name)!r}")
-        rewards, terminated, truncated, info = self._play(np.array([actions[n] for n in names]))
-        self.agents = [] if terminated or truncated else names
+        step = self.batch.step(np.array([[actions[name] for name in names]]))
+        self.agents = [] if step.ended[0] else names
+        info = {key: step.info[key].item() for key in self.last_info if not self.agents}
         return (
-            self._by_agent(self._observe()),
-            self._by_agent(np.broadcast_to(rewards, len(names)).tolist()),
-            dict.fromkeys(names, bool(terminated)),
-            dict.fromkeys(names, bool(truncated)),
+            self._observe(step),
+            self._by_agent(step.reward[0].tolist()),
+            dict.fromkeys(names, step.terminated.item()),
+            dict.fromkeys(names, step.truncated.item()),
             {name: info.copy() for name in names},
+        )
+
+    def _observe(self, step: TimeStep) -> ByAgent:
+        return self._by_agent(
+            {"observation": own, "action_mask": mask.astype(np.int8)} if self.has_mask else own
+            for own, mask in zip(step.observation[0], step.mask[0], strict=True)
         )
 
     def _by_agent(self, values: Iterable[Any]) -> ByAgent:
         return dict(zip(self.possible_agents, values, strict=True))
-
-    def _begin(self, rng: np.random.Generator) -> None:
-        raise NotImplementedError
-
-    def _observe(self) -> Iterable[Any]:
-        raise NotImplementedError
-
-    def _play(self, actions: np.ndarray) -> tuple[Any, bool, bool, dict[str, Any]]:
-        """The team's reward or each member's, terminated, truncated, and the info."""
-        raise NotImplementedError

@@ -1,6 +1,6 @@
-"""Networks, losses, replay and learners."""
+"""Networks, losses, replay and algorithms."""
 
-from .algorithms.base import Learner
+from .algorithms.base import Algorithm
 from .algorithms.dqn import DQN, DQNSettings
 from .algorithms.ppo import PPO, PPOSettings
 from .models.communication import Attention, Comm
@@ -10,11 +10,11 @@ from .replay import Batch, Replay, join
 __all__ = [
     "DQN",
     "PPO",
+    "Algorithm",
     "Attention",
     "Batch",
     "Comm",
     "DQNSettings",
-    "Learner",
     "NetworkSettings",
     "PPOSettings",
     "Replay",

@@ -18,8 +18,10 @@ _LEAST_HIDDEN = 32  # Narrower matrices are taken for output layers, which Muon 
 
 
 class Optimiser:
-    def __init__(self, parameters: Iterable[Tensor], method: Method) -> None:
-        self.method = method
+    def __init__(
+        self, parameters: Iterable[Tensor], method: Method, clip: float | None = None
+    ) -> None:
+        self.method, self._clip = method, clip
         self._parameters = [p for p in parameters if p.requires_grad]
         self._moments = {
             "means": [torch.zeros_like(p) for p in self._parameters],
@@ -35,6 +37,9 @@ class Optimiser:
             g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
             for p, g in zip(parameters, gradients, strict=True)
         ]
+        if self._clip:
+            norm = torch.nn.utils.get_total_norm(gradients)
+            gradients = [g * (self._clip / norm).clamp(max=1) for g in gradients]
         means, squares, steps = self._moments.values()
         common: dict[str, Any] = {"lr": rate, "eps": 1e-8, "weight_decay": 0, "maximize": False}
         with torch.no_grad():

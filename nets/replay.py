@@ -14,6 +14,20 @@ array, except that a replay on a device gives its observations as tensors there.
 _OBSERVATIONS = ("observation", "next")
 
 
+def transitions(
+    observation: np.ndarray,
+    action: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    following: np.ndarray,
+    masks: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Batch:
+    """`masks` are the actions allowed before the step and after it."""
+    batch = {"observation": observation, "action": action, "reward": reward}
+    batch |= {"terminated": terminated, "next": following}
+    return batch | {"allowed": masks[0], "next_allowed": masks[1]} if masks else batch
+
+
 def join(*batches: Batch) -> Batch:
     """One batch of them all. An empty dict stands for no transitions."""
     first, *rest = [batch for batch in batches if batch]

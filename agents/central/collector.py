@@ -1,31 +1,26 @@
-"""The hands of Agent-0."""
+"""One of the agents that Agent-0 decides for."""
 
 from typing import override
 
 from ...broker import Message
-from ..agent import Agent
-from ..rl.world import content_of
+from ..rl.world import Player, content_of
 from .groups import groups
 
 
-class Collector(Agent):
+class Collector(Player):
     """Tells its Agent-0 its state and reward, and carries out in the world what it is told."""
 
     @override
     def setup(self) -> None:
+        super().setup()
         self.leader = next(leader for leader, group in groups(self).items() if self.name in group)
-        self.asked: Message | None = None
 
     @override
-    def on_request(self, message: Message) -> None:
-        if message.sender != "world":
-            self.reply(message, f"{self.name} acts only for the world", "refuse")
-            return
-        self.asked = message._replace(content=None)
-        self.request(self.leader, message.content, conversation_id=message.conversation_id)
+    def on_round(self) -> None:
+        conversation = self.asked[self.worlds[0]].conversation_id
+        self.request(self.leader, self.question(), conversation_id=conversation)
 
     @override
     def on_reply(self, message: Message) -> None:
         if self.asked and message.sender == self.leader:
-            self.reply(self.asked, content_of(message))
-            self.asked = None
+            self.answer(content_of(message))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ...envs.resource.game import Rules
+from ...envs.resource.solver import known_optimum
 from ..settings import parse
-from .judge import known_optimum
 
 
 def optimum(config: dict[str, Any]) -> float | None:

@@ -1,11 +1,11 @@
-"""The half of a pair that listens."""
+"""The agent of a pair that collects the other explorers' falls."""
 
 from typing import Any, override
 
 from ...broker import Message
 from ...broker.errors import BadInput
 from ..agent import Agent
-from ..rl.links import LinkSettings, Losses
+from ..rl.channel import Channel, LinkSettings
 from ..settings import Section
 from .falls import TOPIC, Known, Transition
 
@@ -28,8 +28,7 @@ class Accumulator(Agent):
             raise BadInput("there must be as many accumulators as explorers: use --pairs")
         self.own = accumulators.index(self.name)
         links, count = self.settings.links, len(self.explorers)
-        self.losses = Losses(links, count, self.own, self.rng.spawn(1)[0])
-        self.delays = links.table("delay", count)[self.own].tolist()
+        self.channel = Channel(links, count, self.own, self.rng.spawn(1)[0])
         self.under_way: dict[int, list[Transition]] = {}  # By the round in which they arrive.
         self.lost = 0
         self.fol = Known()
@@ -60,10 +59,10 @@ class Accumulator(Agent):
 
     def _close_round(self, number: int) -> None:
         """A bad link loses or delays an inform's falls. Its progress is control, and arrives."""
-        reports, [delivered] = self.reports.pop(number), self.losses.draw(1)
+        reports, [delivered] = self.reports.pop(number), self.channel.are_up(1)
         for sender, explorer in enumerate(self.explorers):
             if sender != self.own and delivered[sender]:
-                arriving = self.under_way.setdefault(number + self.delays[sender], [])
+                arriving = self.under_way.setdefault(number + int(self.channel.delays[sender]), [])
                 arriving += reports[explorer]["falls"]
         self.fol.extend(self.under_way.pop(number, []))
         if not delivered.all():

@@ -1,22 +1,32 @@
-"""The half of a pair that plays and learns."""
+"""The agent of a pair that plays and learns."""
 
 from typing import Annotated, Any, override
 
 import numpy as np
 
 from ...broker import Message
+from ...broker.errors import BadInput
+from ...envs import TimeStep
+from ...envs.border import Rules
+from ...envs.episodes import Move, play
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings, join
+from ...nets.algorithms.exploration import Epsilon, best, choose
+from ...nets.replay import transitions
 from ..agent import Agent
 from ..policy import Policy
-from ..rl.exploration import Epsilon, best
+from ..rl.actors import Actor
+from ..rl.evaluation import TaskPolicy, evaluate
 from ..rl.external import External, unless_named
-from ..rl.world import content_of
+from ..rl.tasks import Task, make_task
+from ..rl.tasks.falls import HOW_TO_FALL, is_unmarked
+from ..rl.world import announce, content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .paper import accuracy, stay_transitions
-from .settings import Goal, Round, Rules, Sharing
-from .tasks import BorderTask, ExternalTask
+from .settings import Goal, Round, Sharing
+from .shield import Shield
 
+EVALUATION_STEPS = 10_000  # An evaluation begins no further games after so many.
 SAVE_EVERY = 10  # Evaluations between saves of the policy.
 
 
@@ -37,28 +47,26 @@ class Explorer(Agent):
         goal: Goal = Goal()
 
     settings: Settings
-    task: BorderTask | ExternalTask
-    judge: Policy
+    task: Task
 
     @override
     def setup(self) -> None:
-        settings, env = self.settings, self.settings.env
-        task = (
-            ExternalTask(env, settings.falls, settings.play)
-            if isinstance(env, External)
-            else BorderTask(env)
-        )
-        scale = settings.learner.reward_scale / task.reward_unit(settings.learner.gamma)
-        learning = settings.learner.model_copy(update={"reward_scale": scale})
-        self.learner = DQN(task.network(settings.network), learning, self.device)
-        self.fixtures(task=task, judge=task.judge(self.learner.policy))
-        self.shield = task.shield(settings.falls)
+        settings, falls = self.settings, self.settings.falls
+        self.fixtures(task=(task := make_task(settings.env, settings.play, falls.rule)))
+        self.shield = Shield.for_task(task, falls.certain)
+        if is_unmarked(task.fall_rule) and falls.share != "none":
+            raise BadInput(f'{task.name} does not mark its falls in info["fall"]. {HOW_TO_FALL}')
+        net = task.network(settings.network, task.members.most_actions)
+        self.learner = DQN(net, settings.learner, self.device)
+        self.learner.reward_unit = task.reward_unit(settings.learner.gamma)
+        announce(self, task)
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.
         self.round = self.cursor = self.episodes = self.steps = 0
         self.counts = {"falls": 0, "repeated_falls": 0, "falls_from_others": 0}
         self.returns: list[float] = []
         self.accuracy: float | None = None
+        self.loss: float | None = None
         self.evaluations = self.evaluated_at = 0
         self.solved_at: int | None = None
         self.held_since = 0  # This and `evaluated_at` are in the goal's unit.
@@ -83,15 +91,13 @@ class Explorer(Agent):
 
     @override
     def on_stop(self) -> None:
+        self.save_policy(self.learner.policy)
         if self.evaluated_at != self._progress or not self.evaluations:
             self._evaluate()
-        self.save_policy(self.learner.policy)
 
     def explore(self, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """One action for each game, from values and permissions, both [games, actions]."""
-        epsilon = self.settings.epsilon.after(self.episodes, self.steps)
-        wanders = self.rng.random((len(q), 1)) < epsilon
-        return best(np.where(wanders, self.rng.random(q.shape), q), allowed)
+        return choose(q, allowed, self.settings.epsilon.after(self.episodes, self.steps), self.rng)
 
     def act(self, observation: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """`explore`, inside the shield and the paper's rule for states in the KOL."""
@@ -118,7 +124,7 @@ class Explorer(Agent):
     @classmethod
     @override
     def as_policy(cls, agents: list[Explorer], nets: list[Any]) -> Policy:
-        return agents[0].judge
+        return TaskPolicy(agents[0].task, Actor(nets), EVALUATION_STEPS)
 
     @property
     def _progress(self) -> int:
@@ -145,6 +151,7 @@ class Explorer(Agent):
         report = {"round": self.round, "falls": falls}
         self.publish(TOPIC, report | {"progress": progress | {"seconds": self.run_seconds}})
         self._ask()
+        announce(self, self.task)
 
     def _is_over(self, episodes: int, steps: int, seconds: float, held: int) -> bool:
         if self.budget:
@@ -164,26 +171,31 @@ class Explorer(Agent):
 
     def _play(self, ffol: Batch) -> list[Transition]:
         """One round of episodes. Returns what to tell the accumulators."""
-        games, learner, news = self.settings.play.games, self.learner, []
-        (observation, legal), total = self.task.games.begin(games, self.rng), 0.0
-        while len(observation):
-            action = self.act(observation, legal)
-            step = self.task.games.step(action)
-            batch = {"observation": observation, "action": action, "reward": step.reward}
-            batch |= {"terminated": step.terminated, "next": step.observation, "fell": step.fell}
-            if self.task.has_masks:
-                batch |= {"allowed": legal, "next_allowed": step.allowed}
-            news += self._remember(batch)
-            every = self.settings.play.steps_per_update or len(action)
-            for _ in range(learner.updates_due * ((self.steps % every + len(action)) // every)):
-                self._update(self.minibatch(ffol), measure=bool(step.ended.all()))
-            self.steps += len(action)
-            observation, legal = step.observation[~step.ended], step.allowed[~step.ended]
-            total += step.reward.sum()
+        games, learner, news, total = self.settings.play.games, self.learner, [], 0.0
+        size = self.task.most_at_once(games)
+        for _ in range(games // size):
+            for move in play(self.task.games(size, self.rng), self._act_on):
+                news += self._remember(self._transitions(move))
+                count = len(move.rows)
+                every = self.settings.play.steps_per_update or count
+                for _ in range(learner.updates_due * ((self.steps % every + count) // every)):
+                    self._update(self.minibatch(ffol), measure=bool(move.after.ended.all()))
+                self.steps += count
+                total += move.after.reward.sum()
         self.episodes += games
         self.returns.append(float(total) / games)
         learner.count_episodes(games)
         return news
+
+    def _act_on(self, step: TimeStep, _: np.ndarray) -> np.ndarray:
+        return self.act(step.observation[:, 0], step.mask[:, 0])[:, None]
+
+    def _transitions(self, move: Move) -> Batch:
+        before, after = move.before, move.after
+        masks = (before.mask[:, 0], after.mask[:, 0]) if self.task.has_masks else None
+        step = move.action[:, 0], after.reward[:, 0], after.terminated
+        batch = transitions(before.observation[:, 0], *step, after.observation[:, 0], masks)
+        return batch | {"fell": after.info["fall"] > 0}
 
     def _remember(self, batch: Batch) -> list[Transition]:
         share, falls = self.settings.falls.share, to_rows(batch, batch["fell"])
@@ -202,13 +214,21 @@ class Explorer(Agent):
 
     def _update(self, batch: Batch, measure: bool) -> None:
         stay = stay_transitions(batch, self.settings.falls.stay_target)
-        self.learner.update(join(batch, stay))
+        self.loss = self.learner.update(join(batch, stay))
         if measure and not self.task.has_masks:
             self.accuracy = accuracy(self.learner, batch, stay)
 
     def _evaluate(self) -> None:
-        result = self.task.examine(self.judge, self.steps)
-        if not self.task.is_reached(result, self.settings.goal):
+        """It takes no longer than training has, and each time on new games."""
+        if self.evaluations % SAVE_EVERY == 0:
+            self.save_policy(self.learner.policy)
+        actor, most = Actor([self.learner.policy]), min(self.steps, EVALUATION_STEPS)
+        try:
+            result = evaluate(self.task, actor, None, 2**32 + self.steps, most)
+        except Exception:
+            self.save_policy(self.learner.policy)
+            raise
+        if not self.settings.goal.is_reached(result, self.task.threshold):
             self.solved_at = None
         elif self.solved_at is None:
             self.solved_at, self.held_since = self.episodes, self._progress
@@ -217,11 +237,10 @@ class Explorer(Agent):
             evaluation_falls=result["falls"],
             mean_return=np.mean(self.returns) if self.returns else None,
             accuracy=self.accuracy,
+            loss=self.loss,
             **self._tally(),
         )
         self.returns, self.evaluated_at = [], self._progress
-        if self.evaluations % SAVE_EVERY == 0:
-            self.save_policy(self.learner.policy)
         self.evaluations += 1
 
     def _tally(self) -> dict[str, Any]:

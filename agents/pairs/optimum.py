@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ...envs.border import Rules
 from ...envs.border.solver import optimal_return
 from ..settings import parse
-from .settings import Rules
 
 
 def optimum(config: dict[str, Any]) -> float:

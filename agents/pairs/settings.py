@@ -1,22 +1,10 @@
 """An explorer's settings. The presets beside this file give their values."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ...envs.border.game import Border
 from ..settings import Section
-
-
-class Rules(Section):
-    zone: int = 9
-    """The side of the square where episodes start."""
-
-    @field_validator("zone")
-    @classmethod
-    def _fits(cls, zone: int) -> int:
-        Border(zone)
-        return zone
 
 
 class Round(Section):
@@ -25,7 +13,7 @@ class Round(Section):
     steps_per_update: PositiveInt | None = None
     """Unless set, updates follow each step of the batch, however few of its games are left."""
     horizon: PositiveInt | None = None
-    """Where an external episode is truncated. Unless set, its own limit, or else 500."""
+    """Where an external episode is truncated, if it has not ended by itself."""
 
 
 class Sharing(Section):
@@ -57,3 +45,9 @@ class Goal(Section):
     hold: NonNegativeInt = 300
     """With no budget, the run ends once every explorer has held the target this long."""
     give_up_after: PositiveInt = 5000
+
+    def is_reached(self, result: dict[str, Any], threshold: float | None) -> bool:
+        if "of_optimum" in result:
+            return not result["falls"] and result["of_optimum"] >= self.share
+        target = threshold if self.score is None else self.score
+        return target is not None and result["score"] >= target

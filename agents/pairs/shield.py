@@ -1,14 +1,13 @@
 """How far an explorer can trust a known fall, and so what it may do in that state."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from ..rl.tasks import Task
 from .falls import Known, Transition, key_of
 
-DARE = (
-    0.25  # Where falls are a matter of luck, exploration tries a risky action this much as often.
-)
+DARE = 0.25  # Where luck decides, exploration tries a risky action this much as often.
 MOST_REMEMBERED = 100_000
 
 
@@ -22,6 +21,14 @@ class Shield:
         """If it `checks`, it stops being certain once an action has both fallen and not."""
         self.certain, self.least_safe_reward, self._checks = certain, least_safe_reward, checks
         self._survived: set[bytes] = set()
+
+    @classmethod
+    def for_task(cls, task: Task, certain: bool | None) -> Self:
+        """Unless the user or the task says whether falls are `certain`, random play decides."""
+        survey, certain = task.survey, task.is_deterministic if certain is None else certain
+        safe = survey.reward[~survey.fell]
+        least = float(safe.min()) if len(safe) else -np.inf
+        return cls(not survey.has_chance if certain is None else certain, least, certain is None)
 
     def allowed(
         self, costs: np.ndarray, legal: np.ndarray, greedy: np.ndarray, rng: np.random.Generator

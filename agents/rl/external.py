@@ -1,15 +1,20 @@
-"""Users' own environments: the `[env]` table that names one, and their making and closing."""
+"""The `[env]` table that names a user's environment, and finding what it names."""
 
 import copy
+import importlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import gymnasium
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from ...broker.errors import BadInput
-from ..runtime.closing import close_at_end
+from ...envs import BatchedEnv
 from ..settings import Section, parse
-from ..source.loading import find, import_source, trying
+from ..source.loading import extends, find, import_source, trying
+
+_PETTINGZOO = ("atari/", "butterfly/", "classic/", "sisl/")
 
 
 class External(Section):
@@ -19,39 +24,33 @@ class External(Section):
 
     id: str
 
-    def single(self, **more: Any) -> Any:
-        """A Gymnasium environment, from an id, `module:id` or `module:factory`."""
-        import gymnasium
+    def maker(self) -> tuple[Callable[..., Any], bool]:
+        """What makes it, and whether that is a `BatchedEnv`, which takes `games` and `rng`."""
+        with trying(f"make {self.id}"):
+            found = self._find()
+        is_batched = extends(getattr(found, "func", found), BatchedEnv)
 
+        def make(*arguments: Any, **more: Any) -> Any:
+            with trying(f"make {self.id}"):
+                return found(*arguments, **copy.deepcopy(self.model_extra or {}) | more)
+
+        return make, is_batched
+
+    def _find(self) -> Callable[..., Any]:
         source, _, name = self.id.rpartition(":")
+        if source == "vmas":
+            return _vmas(name)
         if source:
             import_source(source)  # It may register the id.
-        if source and name.isidentifier() and name not in gymnasium.registry:
-            env = self._call(find(self.id), more)
-        else:
-            env = self._call(partial(gymnasium.make, name, disable_env_checker=True), more)
-        if hasattr(env, "possible_agents"):
-            raise BadInput(f"{self.id} has several agents: use `up central` or `up team`")
-        if not hasattr(env, "action_space"):
-            raise BadInput(f"{self.id} gave a {type(env).__name__}, not a Gymnasium environment")
-        return env
-
-    def parallel(self, **more: Any) -> Any:
-        """A PettingZoo environment, from a module with `parallel_env`, or `module:factory`."""
-        found = find(self.id) if ":" in self.id else import_source(self.id)
+        is_code = all(map(str.isidentifier, name.split("."))) and not _is_in_gymnasium(name)
+        if not is_code:
+            return _registered(name)
+        found = find(self.id) if source else import_source(name)
+        if any(base.__name__ == "BaseScenario" for base in getattr(found, "__mro__", ())):
+            return _vmas(found)
         if not callable(factory := getattr(found, "parallel_env", found)):
             raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
-        env = self._call(factory, more)
-        if not hasattr(env, "possible_agents") or hasattr(env, "agent_iter"):
-            wanted = "a PettingZoo parallel environment with possible_agents"
-            raise BadInput(f"{self.id} gave a {type(env).__name__}, not {wanted}")
-        return env
-
-    def _call(self, factory: Any, more: dict[str, Any]) -> Any:
-        with trying(f"make {self.id}"):
-            env = factory(**copy.deepcopy(self.model_extra or {}) | more)
-        close_at_end(env)
-        return env
+        return factory
 
 
 def unless_named(rules: type[BaseModel]) -> BeforeValidator:
@@ -63,3 +62,21 @@ def unless_named(rules: type[BaseModel]) -> BeforeValidator:
         return parse(External if "id" in table else rules, table, "env.")
 
     return BeforeValidator(choose)
+
+
+def _is_in_gymnasium(name: str) -> bool:
+    return any(name in (key, spec.name) for key, spec in gymnasium.registry.items())
+
+
+def _registered(name: str) -> Callable[..., Any]:
+    if name not in gymnasium.registry:
+        pettingzoo = importlib.import_module("pettingzoo")
+        if name.startswith(_PETTINGZOO) or name in getattr(pettingzoo, "parallel_registry", ()):
+            return partial(pettingzoo.make, "parallel", name)
+    return partial(gymnasium.make, name, disable_env_checker=True)
+
+
+def _vmas(scenario: Any) -> Callable[..., Any]:
+    from ...envs.adapters.vmas import Vmas
+
+    return partial(Vmas, scenario=scenario)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..budget import Budget
 from ..context import Context
 from ..policy import Policy
 from ..runtime.spec import Spec
-from ..settings import parse
+from ..settings import merge, parse
 from ..source.paths import inside
 
 
@@ -27,13 +28,21 @@ def saved_policies(run: str | os.PathLike[str]) -> dict[str, list[Path]]:
     return found
 
 
-def load_policy(run: str | os.PathLike[str], name: str) -> Policy:
-    """Rebuilds a policy on the CPU. That runs the `setup` of the agent's stored class."""
+def load_policy(
+    run: str | os.PathLike[str], name: str, env: Mapping[str, Any] | None = None
+) -> Policy:
+    """Rebuilds a policy on the CPU. That runs the `setup` of the agent's stored class.
+
+    `env` has the settings of the environment that are to differ from the run's.
+    """
     policies = saved_policies(run)
     if name not in policies:
         raise BadInput(f"{run} has no policy named {name}. {suggest(name, policies)}")
-    agents, nets = zip(*map(_revive, policies[name]), strict=True)
-    return type(agents[0]).as_policy(list(agents), list(nets))
+    cards = [_read_card(path) for path in policies[name]]
+    revived = (_revive(*each, env or {}) for each in zip(policies[name], cards, strict=True))
+    agents, nets = zip(*revived, strict=True)
+    policy = type(agents[0]).as_policy(list(agents), list(nets))
+    return policy.acting("sampled") if cards[0].get("actions") == "sampled" else policy
 
 
 def _read_card(path: Path) -> dict[str, Any]:
@@ -48,13 +57,15 @@ def _read_card(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is damaged: {error}") from None
 
 
-def _revive(path: Path) -> tuple[Agent, Any]:
+def _revive(path: Path, card: dict[str, Any], env: Mapping[str, Any]) -> tuple[Agent, Any]:
     import torch
 
-    card, run = _read_card(path), path.parent.parent
+    run = path.parent.parent
     spec, weights = card["spec"], inside(run, path.with_suffix(".pt").relative_to(run))
     if not card["net"]:
         raise BadInput(f"{spec.name} saved a network that is not its attribute: read {weights}")
+    if env:
+        spec = spec.model_copy(update={"settings": merge(spec.settings, {"env": dict(env)})})
     kind, settings = spec.load(run.resolve() / "code")
     agent = kind()
     context = Context(spec.name, card["names"])
@@ -66,5 +77,9 @@ def _revive(path: Path) -> tuple[Agent, Any]:
         if (net := getattr(net, attribute, None)) is None:
             place = ".".join(card["net"])
             raise BadInput(f"the setup of {spec.name} does not make self.{place}: read {weights}")
-    net.load_state_dict(torch.load(weights, weights_only=True))
+    try:
+        net.load_state_dict(torch.load(weights, weights_only=True))
+    except RuntimeError as error:
+        cause = "has other spaces than it was trained on" if env else f"does not fit {weights}"
+        raise BadInput(f"{spec.name} now {cause}: {str(error).splitlines()[-1].strip()}") from None
     return agent, net.eval()

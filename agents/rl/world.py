@@ -1,64 +1,85 @@
-"""What the roles of the built-in systems share."""
+"""A world, which holds games, and a player, which answers it. They go round by round."""
 
-from typing import Any, override
+from typing import Any, ClassVar, override
 
 import numpy as np
 from pydantic import PositiveInt
 
 from ...broker import Message
-from ..agent import Agent
+from ...broker.errors import BadInput
+from ...envs import BatchedEnv, TimeStep
+from ..agent import Agent, context_of
 from ..budget import Budget
 from ..settings import Section
+from ..source.loading import trying
+from .tasks import Task, make_task
 
-
-def content_of(reply: Message) -> Any:
-    """A round cannot go on without its answer, so any but an inform ends the run."""
-    if reply.performative != "inform":
-        raise RuntimeError(f"{reply.performative} from {reply.sender}: {reply.content}")
-    return reply.content
+PROGRESS = "progress"
 
 
 class Play(Section):
     games: PositiveInt = 1024
-    """How many are played side by side. A round is one step of each."""
+    """How many are played side by side, in all worlds together. A round is one step of each."""
     steps: PositiveInt = 5_000_000
     """With no budget, the run ends after this many."""
     members: PositiveInt | None = None
     """How many agents an external environment has. `up` finds that out."""
     horizon: PositiveInt | None = None
-    """Where an external game is truncated. Unless set, its own `max_cycles`, or else 500."""
+    """Where an external game is truncated, if it has not ended by itself."""
 
 
-class Evaluation(Section):
-    every: PositiveInt = 250_000
-    """In steps."""
-    games: PositiveInt = 500
-    last_games: PositiveInt = 2000
-    """For the evaluation that ends the run."""
+class World(Agent):
+    """Asks all its players each round, and steps its share of the games once all have answered.
 
-    def is_due(self, steps_before: int, steps: int) -> bool:
-        return steps // self.every > steps_before // self.every
+    Several worlds tell each other their progress, so that all stop after the same round.
+    """
 
-
-class Host(Agent):
-    """A world: it asks all its `players` each round, and steps once it has every answer."""
-
-    players: list[str]
-    games: Any
+    PLAYERS: ClassVar[str]
+    """The entry of the topology that has an agent for each member."""
+    task: Task
+    games: BatchedEnv
 
     @override
     def setup(self) -> None:
+        play, everyone = self.settings.play, worlds(self)
+        self.fixtures(task=(task := make_task(self.settings.env, play)))
+        self.players = self.peers(f"{self.PLAYERS}-*")
+        if len(self.players) != len(task.members):
+            raise BadInput(
+                f"the game has {len(task.members)} {self.PLAYERS}s: change [env] instead"
+            )
+        if play.games < len(everyone):
+            raise BadInput(f"{len(everyone)} worlds need as many games: raise play.games")
+        count = task.most_at_once(len(range(everyone.index(self.name), play.games, len(everyone))))
+        with trying(f"play {task.name}"):
+            self.games = task.games(count, self.rng)
+            self.see(self.games.reset(np.ones(count, bool)))
+        self.over = np.zeros(count, bool)
+        """The games whose next step only begins a new episode."""
         self.answers: dict[str, Any] = {}
+        self.others = [name for name in everyone if name != self.name]
+        self.progress: dict[int, dict[str, list[float]]] = {}  # By round, then by world.
         self.resting = False
-        self.round = self.episodes = self.steps = 0
+        self.round = self.episodes = self.steps = self.restarted_games = 0
+        if self.others:
+            self.subscribe(PROGRESS)
+
+    @override
+    def on_start(self) -> None:
+        self._ask()
 
     @override
     def on_reply(self, message: Message) -> None:
         if message.sender in self.players:
             self.answers[message.sender] = content_of(message)
-            if len(self.answers) == len(self.players):
-                self.resting = self.take_answers([self.answers[name] for name in self.players])
-                self._go_on()
+            self._close_round()
+
+    @override
+    def on_inform(self, message: Message) -> None:
+        if message.sender in self.others:
+            number, *used = message.content
+            self.progress.setdefault(number, {})[message.sender] = used
+            self._close_round()
 
     @override
     def on_resume(self) -> None:
@@ -72,30 +93,127 @@ class Host(Agent):
     @override
     def load_state_dict(self, saved: Any, /) -> None:
         super().load_state_dict(saved)
-        if restarted := getattr(self.games, "restarted", 0):
-            self.log(restarted_games=restarted)
+        lost = self.games.lost_games()
+        self.over, self.restarted_games = self.over | lost, self.restarted_games + int(lost.sum())
+        if self.restarted_games:
+            self.log(restarted_games=self.restarted_games)
+
+    def see(self, step: TimeStep) -> None:
+        """Keeps what the next round needs of the games as they now stand."""
+        self.views = self.task.members.views(step)
+
+    def questions(self) -> list[Any]:
+        """What each player is asked."""
+        raise NotImplementedError
 
     def take_answers(self, answers: list[Any]) -> bool:
         """Runs once a round, before `play`. Returns whether the run may end here."""
         return True
 
     def play(self, answers: list[Any]) -> None:
-        """Steps the games, then calls `count` and `ask`."""
+        """Calls `advance`, and then `begin_again`."""
         raise NotImplementedError
 
-    def count(self, ended: np.ndarray) -> None:
-        self.round += 1
-        self.steps += len(ended)
-        self.episodes += int(ended.sum())
+    def advance(self, actions: np.ndarray) -> tuple[TimeStep, np.ndarray]:
+        """The step, and the games in which it is valid. In the others nothing happens."""
+        step, valid = self.games.step(actions), ~self.over
+        if not valid.all():
+            ends = {"terminated": step.terminated & valid, "truncated": step.truncated & valid}
+            step = step._replace(reward=step.reward * valid[:, None], **ends)
+        self.steps += len(valid)
+        self.episodes += int(step.ended.sum())
+        return step, valid
 
-    def ask(self, contents: list[Any]) -> None:
-        for player, content in zip(self.players, contents, strict=True):
+    def begin_again(self, step: TimeStep, which: np.ndarray) -> None:
+        """Resets those games. Any other that has ended is shown for one round first."""
+        which, self.over = which | self.over, step.ended & ~which
+        self.see(self.games.reset(which) if which.any() else step)
+
+    def _ask(self) -> None:
+        used = [self.episodes, self.steps, self.run_seconds]
+        self.progress.setdefault(self.round, {})[self.name] = used
+        if self.others:
+            self.publish(PROGRESS, [self.round, *used])
+        for player, content in zip(self.players, self.questions(), strict=True):
             self.request(player, content, conversation_id=f"round-{self.round}")
+        announce(self, self.task)
+
+    def _close_round(self) -> None:
+        has_heard = len(self.progress.get(self.round, ())) > len(self.others)
+        if len(self.answers) == len(self.players) and has_heard and not self.resting:
+            self.resting = self.take_answers([self.answers[name] for name in self.players])
+            self._go_on()
 
     def _go_on(self) -> None:
+        episodes, steps, seconds = zip(*self.progress[self.round].values(), strict=True)
         budget = self.budget or Budget(steps=self.settings.play.steps)
-        if self.resting and budget.is_spent(self.episodes, self.steps, self.run_seconds):
+        if self.resting and budget.is_spent(int(sum(episodes)), int(sum(steps)), max(seconds)):
             self.finish()  # The answers stay, and `resume` begins with them.
             return
-        self.resting = False
+        del self.progress[self.round]
+        self.resting, self.round = False, self.round + 1
         self.play([self.answers.pop(name) for name in self.players])
+        self._ask()
+
+
+class Player(Agent):
+    """Stands for one member. It takes the games of all the worlds as one batch."""
+
+    @override
+    def setup(self) -> None:
+        self.worlds = worlds(self)
+        self.asked: dict[str, Message] = {}
+
+    @override
+    def on_request(self, message: Message) -> None:
+        if message.sender not in self.worlds:
+            self.on_enquiry(message)
+            return
+        self.asked[message.sender] = message
+        if len(self.asked) == len(self.worlds):
+            self.on_round()
+
+    def on_round(self) -> None:
+        """Runs once every world has asked. It ends in `answer`, now or from a later hook."""
+        raise NotImplementedError
+
+    def on_enquiry(self, message: Message) -> None:
+        """Runs for a request from anyone else."""
+        self.reply(message, f"{self.name} acts only for the world", "refuse")
+
+    def question(self) -> dict[str, Any]:
+        return joined([self.asked[name].content for name in self.worlds])
+
+    def answer(self, content: Any) -> None:
+        """Gives each world its own games of an array, or of a dict of arrays."""
+        start = 0
+        for request in map(self.asked.pop, self.worlds):
+            own = slice(start, start := start + len(request.content["view"]))
+            is_dict = isinstance(content, dict)
+            self.reply(
+                request, {k: x[own] for k, x in content.items()} if is_dict else content[own]
+            )
+
+
+def worlds(agent: Agent) -> list[str]:
+    return agent.peers("world") or agent.peers("world-[0-9]*")
+
+
+def joined(parts: list[Any]) -> Any:
+    """The worlds' contents as one. Arrays have the games first, and the rest is the same in all."""
+    if len(parts) > 1 and isinstance(parts[0], dict):
+        return {key: joined([part[key] for part in parts]) for key in parts[0]}
+    return np.concatenate(parts) if len(parts) > 1 and np.ndim(parts[0]) else parts[0]
+
+
+def content_of(reply: Message) -> Any:
+    """A round cannot go on without its answer, so any but an inform ends the run."""
+    if reply.performative != "inform":
+        raise RuntimeError(f"{reply.performative} from {reply.sender}: {reply.content}")
+    return reply.content
+
+
+def announce(agent: Agent, task: Task) -> None:
+    """Passes the task's notices on to the user."""
+    while task.notices:
+        context_of(agent).report("notice", task.notices.pop(0).encode())

@@ -7,17 +7,19 @@ import numpy as np
 import torch
 
 from ...broker import Message
+from ...envs.spaces import ALIVE, CLOCK
+from ...nets.algorithms.exploration import choose
 from ...nets.algorithms.losses import FORBIDDEN
 from ...nets.models.team import TeamNet
-from ..agent import Agent
-from ..rl.exploration import best
-from ..rl.links import Losses
+from ..rl.channel import Channel
+from ..rl.tasks import make_task
+from ..rl.world import Player
 from .model import TeamSettings
 
 TALK, WEIGHTS = "talk", "weights"
 
 
-class Controller(Agent):
+class Controller(Player):
     """Sees only its own view, tells the others what it chooses to, and acts on what reaches it.
 
     Its talk is `sent` [games], and a message for each game where that is true. A link's loss and
@@ -29,32 +31,32 @@ class Controller(Agent):
 
     @override
     def setup(self) -> None:
-        self.net: TeamNet = self.settings.network(self.settings.senses(self.settings.task()))
+        super().setup()
+        task = make_task(self.settings.env, self.settings.play)
+        self.net: TeamNet = self.settings.network(task.member_encoder(self.settings.model))
         self.net.to(self.device).eval()
         team = self.peers("controller-*")
         index = team.index(self.name)
         self.senders = [(index + k) % len(team) for k in range(1, len(team))]
         self.others = [] if self.net.comm.silent else [team[sender] for sender in self.senders]
-        self.delays = self.net.delays[index].tolist()
-        self.losses = Losses(self.settings.links, len(team), index, self.rng.spawn(1)[0])
+        self.channel = Channel(self.settings.links, len(team), index, self.rng.spawn(1)[0])
         self.subscribe(WEIGHTS)
         for other in self.others:
             self.subscribe(f"{TALK}/{other}")
         self.weights: dict[int, Any] = {}
         self.version, self.epsilon = -1, None
-        self.asked: Message | None = None
         self.spoken: tuple[torch.Tensor, torch.Tensor] | None = None
         self.talk: dict[str, deque[Any]] = {other: deque() for other in self.others}
         self.step = 0
         self.counts = {"heard": 0, "lost": 0, "bytes_sent": 0}
 
     @override
-    def on_request(self, message: Message) -> None:
-        if message.sender != "world":
-            self.reply(message, self.counts)
-            return
-        self.asked = message
+    def on_round(self) -> None:
         self._go_on()
+
+    @override
+    def on_enquiry(self, message: Message) -> None:
+        self.reply(message, self.counts)
 
     @override
     def on_inform(self, message: Message) -> None:
@@ -70,26 +72,23 @@ class Controller(Agent):
 
     def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An action for each row of values or logits [R, A], and the log of its probability."""
-        noise = self.rng.gumbel(size=outputs.shape).astype(np.float32)
-        if self.epsilon is None:  # The best of the logits plus this noise is a draw from them.
-            action = (outputs + noise).argmax(axis=1)
-        else:
-            wanders = self.rng.random((len(outputs), 1)) < self.epsilon
-            action = best(np.where(wanders, noise, outputs), outputs > FORBIDDEN)
+        action = choose(outputs, outputs > FORBIDDEN, self.epsilon, self.rng)
         log_pi = torch.from_numpy(outputs).log_softmax(dim=1).numpy()
         return action, log_pi[np.arange(len(action)), action]
 
     @torch.inference_mode()
     def _go_on(self) -> None:
-        if not self.asked or not self._has_weights(self.asked.content["version"]):
+        if len(self.asked) < len(self.worlds):
             return
-        view = self.asked.content["view"]
-        alive = self.net.senses.alive(torch.from_numpy(view)).numpy()
-        living = torch.from_numpy(view[alive]).to(self.device)
+        question = self.question()
+        if not self._has_weights(question["version"]):
+            return
+        view = question["view"]
+        living = torch.from_numpy(view[alive := view[:, ALIVE] > 0]).to(self.device)
         self.spoken = self.spoken or self._speak(living, alive)
-        needed = min(self.step, self.net.memory) + 1
+        needed = min(self.step, self.net.longest_delay) + 1
         if all(len(talk) >= needed for talk in self.talk.values()):
-            self._act(self.asked, living, alive, *(x.to(self.device) for x in self.spoken))
+            self._act(living, alive, view[:, CLOCK], *(x.to(self.device) for x in self.spoken))
 
     def _has_weights(self, version: int) -> bool:
         if news := self.weights.pop(version, None):
@@ -110,25 +109,24 @@ class Controller(Agent):
 
     def _act(
         self,
-        request: Message,
         living: torch.Tensor,
         alive: np.ndarray,
+        clock: np.ndarray,
         f: torch.Tensor,
         own: torch.Tensor,
     ) -> None:
-        delivered = self.losses.draw(len(alive))
-        messages, heard = self._listen(own, alive, delivered, self.net.senses.clock(living))
+        delivered = self.channel.delivers(clock)
+        messages, heard = self._listen(own, alive, delivered, self.channel.due(clock))
         outputs = self.net.decide(living, f, messages, heard)[0].cpu().numpy()
         action, log_probability = np.zeros(len(alive), np.int16), np.zeros(len(alive), np.float32)
         action[alive], log_probability[alive] = self.choose(outputs)
-        answer = {"action": action, "log_probability": log_probability, "delivered": delivered}
-        self.reply(request, answer)
-        for talk in self.talk.values() if self.step >= self.net.memory else ():
+        self.answer({"action": action, "log_probability": log_probability, "delivered": delivered})
+        for talk in self.talk.values() if self.step >= self.net.longest_delay else ():
             talk.popleft()
-        self.asked, self.spoken, self.step = None, None, self.step + 1
+        self.spoken, self.step = None, self.step + 1
 
     def _listen(
-        self, own: torch.Tensor, alive: np.ndarray, delivered: np.ndarray, clock: torch.Tensor
+        self, own: torch.Tensor, alive: np.ndarray, delivered: np.ndarray, due: np.ndarray
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Messages [R, N, D], and which were heard [R, N], for the games where it is alive."""
         first, games = own.cpu().numpy(), np.flatnonzero(alive)
@@ -136,12 +134,12 @@ class Controller(Agent):
         heard = np.zeros(messages.shape[:2], bool)
         messages[:, 0], heard[:, 0] = first, True
         for place, (sender, name) in enumerate(zip(self.senders, self.others, strict=False), 1):
-            if (delay := self.delays[sender]) > self.step:
+            if (delay := self.channel.delays[sender]) > self.step:
                 continue
-            talk = self.talk[name][min(self.step, self.net.memory) - delay]
-            due = talk["sent"][games] & (clock.cpu().numpy() >= delay)
-            heard[:, place] = arrived = due & delivered[games, sender]
+            talk = self.talk[name][min(self.step, self.net.longest_delay) - delay]
+            sent = talk["sent"][games] & due[games, sender]
+            heard[:, place] = arrived = sent & delivered[games, sender]
             messages[arrived, place] = talk["messages"][talk["sent"].cumsum()[games[arrived]] - 1]
             self.counts["heard"] += int(arrived.sum())
-            self.counts["lost"] += int(due.sum() - arrived.sum())
+            self.counts["lost"] += int(sent.sum() - arrived.sum())
         return torch.from_numpy(messages).to(self.device), torch.from_numpy(heard).to(self.device)

@@ -9,16 +9,12 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from ...broker.errors import BadInput, suggest
-from ...envs.adapters.matches import Arena
-from ...envs.combat.game import Rules
 from ...nets.models.communication import Attention, Comm, CommNet, Concat, Silence
-from ...nets.models.team import Senses, TeamNet
-from ..rl import q_networks
-from ..rl.arena import open_arena
-from ..rl.external import External
+from ...nets.models.members import MemberEncoder
+from ...nets.models.team import TeamNet
+from ..rl.tasks import networks
 from ..settings import Section
 from ..source.loading import find_class, trying
-from .senses import Flat, Grid, Mixed
 from .world import WorldSettings
 
 COMMS = {"attention": Attention, "commnet": CommNet, "none": Silence, "concat": Concat}
@@ -30,6 +26,9 @@ class Model(Section):
     net: str | None = None
     """A class of your own, as `module:Class`, in place of the encoder."""
     senses: Literal["grid", "flat"] = "grid"
+    """How combat's observations are encoded."""
+    frame_stacks: bool = False
+    """In an external environment, a box of four axes is a stack of pictures."""
     encoder: list[PositiveInt] = Field(default=[128, 64], min_length=1)
     hidden: PositiveInt = 128
     heads: PositiveInt = 1
@@ -40,32 +39,24 @@ class Model(Section):
 class TeamSettings(WorldSettings):
     model: Model = Model()
 
-    def task(self) -> Arena | Rules:
-        return open_arena(self.env, self.play) if isinstance(self.env, External) else self.env
-
-    def senses(self, task: Arena | Rules) -> Senses:
-        if isinstance(task, Arena):
-            return Mixed(task.roster)
-        return (Grid if self.model.senses == "grid" else Flat)(task)
-
-    def network(self, senses: Senses) -> TeamNet:
+    def network(self, inputs: MemberEncoder) -> TeamNet:
         model = self.model
-        kind, features = _comm_class(model.comm), model.encoder[-1] + senses.located
-        delays = torch.from_numpy(self.links.table("delay", self.members))
+        kind, features = _comm_class(model.comm), model.encoder[-1] + inputs.located
+        delays = torch.from_numpy(self.links.table("delay", len(inputs.members)))
         with trying(f"build the model {model.comm}"):
             is_attention = kind is Attention
             comm = Attention(features, model.heads, model.keys) if is_attention else kind(features)
-            encoder = self._own_encoder(senses, comm)
-            return TeamNet(senses, comm, model.encoder, model.hidden, delays, encoder)
+            encoder = self._own_encoder(inputs, comm)
+            return TeamNet(inputs, comm, model.encoder, model.hidden, delays, encoder)
 
-    def _own_encoder(self, senses: Senses, comm: Comm) -> nn.Module | None:
+    def _own_encoder(self, inputs: MemberEncoder, comm: Comm) -> nn.Module | None:
         if not self.model.net:
             return None
         if comm.raw:
             raise BadInput(f"--net replaces each member's encoder, and {self.model.comm} has none")
-        space = spaces.Box(-np.inf, np.inf, (senses.features,))
-        sample = np.zeros((1, senses.features), np.float32)
-        return q_networks.users(self.model.net, space, self.model.encoder[-1], sample)
+        space = spaces.Box(-np.inf, np.inf, (inputs.features,))
+        sample = np.zeros((1, inputs.features), np.float32)
+        return networks.users(self.model.net, space, self.model.encoder[-1], sample)
 
 
 def _comm_class(name: str) -> type[Comm]:

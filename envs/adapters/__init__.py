@@ -1,1 +1,1 @@
-"""Users' Gymnasium and PettingZoo environments, played as batches."""
+"""Other libraries' environments as batched ones, with a check of all that they return."""

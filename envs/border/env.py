@@ -5,18 +5,18 @@ from typing import Any, override
 import gymnasium
 import numpy as np
 
-from .game import FAR, NEAR, Border, distance
+from .game import FAR, NEAR, Border, Rules, distance
 
 
 class BorderEnv(gymnasium.Env[np.ndarray, Any]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self, zone: int = 9, render_mode: str | None = None) -> None:
-        self._game = Border(zone)
+        self._rules = Rules(zone=zone)
+        self._game = Border(1, self.np_random, self._rules)
         self._image: np.ndarray | None = None
         self._playing = False
-        self.observation_space = self._game.observation_space
-        self.action_space = self._game.action_space
+        self.observation_space, self.action_space = self._game.members.spaces[0]
         self.render_mode = render_mode
 
     @override
@@ -24,15 +24,13 @@ class BorderEnv(gymnasium.Env[np.ndarray, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        if options and "start" in options:
-            starts = np.array([options["start"]])
-            if starts.shape != (1, 2) or starts.dtype.kind not in "iu" or distance(starts) < 0:
-                raise ValueError(
-                    f"start must be (row, col), each from {NEAR} to {FAR}, not {options['start']}"
-                )
-        else:
-            starts = self._game.sample_starts(1, self.np_random)
-        image = self._game.reset(starts.astype(int))[0]
+        start = np.array([options["start"]]) if options and "start" in options else None
+        if start is not None and (
+            start.shape != (1, 2) or start.dtype.kind not in "iu" or distance(start) < 0
+        ):
+            raise ValueError(f"start must be (row, col), each from {NEAR} to {FAR}, not {start[0]}")
+        self._game = Border(1, self.np_random, self._rules, start)
+        image = self._game.reset(np.ones(1, bool)).observation[0, 0]
         self._image, self._playing = image.copy(), True
         return image, {}
 
@@ -42,9 +40,10 @@ class BorderEnv(gymnasium.Env[np.ndarray, Any]):
             raise gymnasium.error.ResetNeeded("the episode is over: call reset() before step()")
         if not self.action_space.contains(action):
             raise ValueError(f"an action is a whole number from 0 to 8, not {action!r}")
-        image, reward, fell, truncated = (x[0] for x in self._game.step(np.array([action])))
-        self._image, self._playing = image.copy(), not (fell or truncated)
-        return image, float(reward), bool(fell), bool(truncated), {"fall": bool(fell)}
+        step = self._game.step(np.array([[action]]))
+        image, fell = step.observation[0, 0], step.terminated.item()
+        self._image, self._playing = image.copy(), not step.ended.item()
+        return image, step.reward.item(), fell, step.truncated.item(), {"fall": fell}
 
     @override
     def render(self) -> np.ndarray | None:  # pyright: ignore[reportIncompatibleMethodOverride]

@@ -1,15 +1,17 @@
-"""Exact answers for the border task, by dynamic programming. They only ever judge a policy."""
+"""Exact answers for the border task, by dynamic programming. They only score a policy."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from .game import FAR, HORIZON, MOVES, NEAR, SIZE, Border, distance, reward
+from .game import FAR, HORIZON, MOVES, NEAR, SIZE, distance, reward, starts
 
 _SAFE = np.indices((FAR - NEAR + 1,) * 2).reshape(2, -1).T + NEAR
 _NEXT = _SAFE[:, None] + MOVES
 
 
+@cache
 def optimal_return(zone: int = 9) -> float:
     """The best mean return over all starts."""
     return _mean_return(zone, np.max)
@@ -31,4 +33,4 @@ def _mean_return(zone: int, over_actions: Callable[..., np.ndarray]) -> float:
     for _ in range(HORIZON):
         q = reward(_NEXT) + value[_NEXT[..., 0], _NEXT[..., 1]]
         value[tuple(_SAFE.T)] = over_actions(q, axis=-1)
-    return float(value[tuple(Border(zone).starts.T)].mean())
+    return float(value[tuple(starts(zone).T)].mean())

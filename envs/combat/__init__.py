@@ -1,1 +1,5 @@
 """The combat game of the communicating team."""
+
+from .game import Rules
+
+__all__ = ["Rules"]

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..episodes import play, random_actions, tally
+from .env import CombatBatch
 from .game import ATTACK, IDLE, CombatGames
 
 type Team = Callable[[CombatGames], np.ndarray]
@@ -14,8 +16,7 @@ def idle(games: CombatGames) -> np.ndarray:
 
 
 def random(games: CombatGames) -> np.ndarray:
-    allowed = games.observe()[..., -games.rules.actions :]
-    return (allowed * games.rng.random(allowed.shape)).argmax(axis=-1)
+    return random_actions(games.allowed().swapaxes(1, 2), games.rng)
 
 
 def stand_and_fire(games: CombatGames) -> np.ndarray:
@@ -48,11 +49,5 @@ def rally(games: CombatGames, shared_sight: bool = True) -> np.ndarray:
     return np.where(reaches.any(axis=1), ATTACK + weakest, moves)
 
 
-def win_rate(team: Team, games: CombatGames) -> float:
-    """Plays every game to its end, and uses `games` up."""
-    total, wins = len(games.clock), 0
-    while len(games.clock):
-        step = games.step(team(games))
-        wins += int(step.won.sum())
-        games.keep(~step.ended)
-    return wins / total
+def win_rate(team: Team, games: CombatBatch) -> float:
+    return float(tally([play(games, lambda _, rows: team(games.board).T[rows])]).info["won"].mean())

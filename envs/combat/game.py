@@ -4,7 +4,7 @@ Arrays have the games last, [U, B], where NumPy is fast at reducing over units. 
 the U units are the learners, and the second half their enemies.
 """
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, model_validator
@@ -55,43 +55,22 @@ class Rules(BaseModel, frozen=True, extra="forbid"):
         return [f"controller-{number + 1}" for number in range(self.team)]
 
 
-class Step(NamedTuple):
-    """Each is [B]."""
-
-    hits: np.ndarray
-    """The part of the reward that is for hits dealt and taken."""
-    won: np.ndarray
-    ended: np.ndarray
-
-    @property
-    def reward(self) -> np.ndarray:
-        return self.hits + WIN * self.won
-
-
 class CombatGames:
-    """A batch of games. One that has ended goes on meaninglessly until it is `reset`."""
+    """The pieces of a batch of games, and the rules that move them."""
 
     def __init__(self, rules: Rules, games: int, rng: np.random.Generator) -> None:
         self.rules, self.rng = rules, rng
         self.learners, self.enemies = slice(rules.team), slice(rules.team, None)
         self.row, self.col, self.hp = np.zeros((3, 2 * rules.team, games), np.int16)
         self.clock = np.zeros(games, np.int16)
-        self.reset(np.ones(games, bool))
-
-    def __len__(self) -> int:
-        return len(self.clock)
 
     def reset(self, which: np.ndarray) -> None:
         spawn = self._blocks if self.rules.spawn == "blocks" else self._scatter
         self.row[:, which], self.col[:, which] = spawn(int(which.sum()))
         self.hp[:, which], self.clock[which] = self.rules.hp, 0
-        self.survey()
+        self.measure()
 
-    def keep(self, which: np.ndarray) -> None:
-        """Drops the other games from the batch."""
-        self.load_state_dict({name: value[..., which] for name, value in self.state_dict().items()})
-
-    def survey(self) -> None:
+    def measure(self) -> None:
         """Works out what follows from the positions. Call it after changing them by hand."""
         self.alive = self.hp > 0
         # [from, to, B]
@@ -107,8 +86,11 @@ class CombatGames:
         taken = [(in_line[i // 2] & way).any(axis=1) for i, way in enumerate(ways)]
         self.free = ~(np.stack(walls) | np.stack(taken)) & self.alive  # [4 moves, U, B]
 
-    def step(self, actions: np.ndarray) -> Step:
-        """Takes the learners' actions [U / 2, B]. One that is not allowed counts as idle."""
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Takes the learners' actions [U / 2, B], and returns their reward for hits, [B].
+
+        An action that is not allowed counts as idle.
+        """
         actions = np.concatenate(
             [actions, self.pursue(self.enemies, self.learners)], dtype=np.int16
         )
@@ -116,13 +98,13 @@ class CombatGames:
         taken = self._attack(actions, self.enemies, self.learners)
         self._move(actions)
         self.clock += 1
-        self.survey()
-        standing, opposed = (
-            self.alive[self.learners].any(axis=0),
-            self.alive[self.enemies].any(axis=0),
-        )
-        ended = ~standing | ~opposed | (self.clock >= self.rules.horizon)
-        return Step(HIT_DEALT * dealt + HIT_TAKEN * taken, np.asarray(standing & ~opposed), ended)
+        self.measure()
+        return HIT_DEALT * dealt + HIT_TAKEN * taken
+
+    def results(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each game is won, and whether it has ended."""
+        standing, opposed = (self.alive[x].any(axis=0) for x in (self.learners, self.enemies))
+        return standing & ~opposed, ~standing | ~opposed | (self.clock >= self.rules.horizon)
 
     def pursue(self, side: slice, opponents: slice) -> np.ndarray:
         """The enemy's script, for either side: attack, or close in, or wander. [U / 2, B]"""
@@ -144,29 +126,26 @@ class CombatGames:
         return np.where((vertical > 0) & (lead | (sideways == 0)), vertical, sideways)
 
     def observe(self) -> np.ndarray:
-        """Each learner's observation and then its action mask, [U / 2, B, width]."""
+        """[U / 2, size, B]"""
         us, sees = self.learners, self.sees[self.learners]
         alive = self.alive[us]
         index, clock = np.broadcast_arrays(self._indices(), self.clock)
-        own = np.stack(
-            [self.row[us] * alive, self.col[us] * alive, self.hp[us], index, clock], axis=1
-        )
+        own = [self.row[us] * alive, self.col[us] * alive, self.hp[us], index, clock]
         units = [self.hp * sees, self.down[us] * sees, self.right[us] * sees]
-        mask = [
-            np.ones_like(alive)[:, None],
-            self.free[:, us].swapaxes(0, 1),
-            self.reaches[us, self.enemies],
-        ]
-        view = np.concatenate([own, *units, *mask], axis=1, dtype=self.rules.dtype)
-        return np.ascontiguousarray(view.swapaxes(1, 2))
+        return np.concatenate([np.stack(own, axis=1), *units], axis=1, dtype=self.rules.dtype)
+
+    def allowed(self) -> np.ndarray:
+        """[U / 2, actions, B]"""
+        moves, idle = self.free[:, self.learners], np.ones_like(self.alive[self.learners, None])
+        attacks = self.reaches[self.learners, self.enemies]
+        return np.concatenate([idle, moves.swapaxes(0, 1), attacks], axis=1)
 
     def state_dict(self) -> dict[str, Any]:
-        """The generator is its owner's to save."""
         return {"row": self.row, "col": self.col, "hp": self.hp, "clock": self.clock}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: np.ascontiguousarray(value) for name, value in state.items()})
-        self.survey()
+        self.measure()
 
     def _attack(self, actions: np.ndarray, side: slice, opponents: slice) -> np.ndarray:
         """Returns the hits, without overkill. `reaches` is from before any attack of the step."""

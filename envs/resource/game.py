@@ -8,8 +8,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from .. import rendering
-
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)], np.int16)
 UP, DOWN, LEFT, RIGHT, IDLE = range(5)
 
@@ -83,27 +81,8 @@ class Sight(NamedTuple):
         return cls(cells[0], cells[1], present.astype(bool), watchers, cells[2])
 
 
-class Step(NamedTuple):
-    contributions: np.ndarray
-    """[B, M]: each collector's part of the team's reward."""
-    collections: np.ndarray
-    """[B, M]: the resources that each collected, shared among those on one cell."""
-    collected: np.ndarray
-    """[B, N]"""
-    terminated: np.ndarray
-    truncated: np.ndarray
-
-    @property
-    def reward(self) -> np.ndarray:
-        return self.contributions.sum(axis=1)
-
-    @property
-    def ended(self) -> np.ndarray:
-        return self.terminated | self.truncated
-
-
 class ResourceGames:
-    """A batch of games. One that has ended goes on meaninglessly until it is `reset`."""
+    """The pieces of a batch of games, and the rules that move them."""
 
     def __init__(self, rules: Rules, games: int, rng: np.random.Generator) -> None:
         self.rules, self.rng = rules, rng
@@ -112,15 +91,15 @@ class ResourceGames:
         self.observers = np.zeros((games, rules.observer_count, 2), np.int16)
         self.present = np.ones((games, rules.resources), bool)
         self.clock = np.zeros(games, np.int64)
-        self.reset(np.ones(games, bool))
 
     def reset(self, which: np.ndarray) -> None:
         for pieces in (self.collectors, self.resources, self.observers):
             self._scatter(pieces, which)
         self.present[which], self.clock[which] = True, 0
 
-    def step(self, actions: np.ndarray) -> Step:
-        """Takes actions [B, M]."""
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Takes actions [B, M]. Returns each collector's part of the team's reward, [B, M], and
+        its share of each resource that was collected, [B, M, N]."""
         rules = self.rules
         self.collectors = np.clip(self.collectors + MOVES[actions], 0, rules.size - 1)
         same = self.collectors[:, :, None] == self.resources[:, None]
@@ -134,45 +113,22 @@ class ResourceGames:
         else:
             self.present &= ~collected
         self.clock += 1
-        terminated = self.present.sum(axis=1) == 0
-        truncated = ~terminated & (self.clock >= rules.horizon)
-        return Step(contributions, shares.sum(axis=2), collected, terminated, truncated)
+        return contributions, shares
 
     def watchers(self) -> np.ndarray:
         return self.rules.near(self.resources, self.observers) * self.present
 
     def observe(self) -> np.ndarray:
-        """Each collector's observation, [M, B, D]. `Sight` gives the layout."""
+        """Each collector's observation, [B, M, D]. `Sight` gives the layout."""
         watch = self.watchers() if self.rules.state == "compact" else self.observers
         common = [self.resources * self.present[..., None], self.present, watch]
         views = [
             [np.roll(self.collectors, -i, axis=1), *common] for i in range(self.rules.collectors)
         ]
         flat = [[x.reshape(len(x), x[0].size) for x in view] for view in views]
-        return np.stack([np.concatenate(view, axis=1, dtype=np.int16) for view in flat])
-
-    def show(self, *notes: str) -> rendering.Scene:
-        """The first game. The more observers see a cell, the redder it is."""
-        size, resources = self.rules.size, self.resources[0, self.present[0]]
-        watched = self.rules.near(np.indices((size, size)).transpose(1, 2, 0), self.observers[0])
-        ground = rendering.tint(
-            rendering.floor(size), rendering.RED, np.minimum(watched * 0.13, 0.7)
-        )
-        pieces = [
-            rendering.Piece(rendering.cell_of(cell), "o", rendering.GREY)
-            for cell in self.observers[0]
-        ]
-        pieces += [
-            rendering.Piece(rendering.cell_of(cell), "$", rendering.GREEN) for cell in resources
-        ]
-        for number, cell in enumerate(self.collectors[0], 1):
-            pieces.append(rendering.Piece(rendering.cell_of(cell), str(number), rendering.BLUE))
-        return rendering.Scene(
-            ground, pieces, [*notes, "1, 2 collectors   $ resource   o observer"]
-        )
+        return np.stack([np.concatenate(view, axis=1, dtype=np.int16) for view in flat], 1)
 
     def state_dict(self) -> dict[str, Any]:
-        """The generator is its owner's to save."""
         return {name: getattr(self, name) for name in _STATE}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

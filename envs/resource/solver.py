@@ -1,4 +1,4 @@
-"""Exact values of the resource game on small grids. They only ever judge a policy.
+"""Exact values of the resource game on small grids. They serve only to score a policy.
 
 A value is an array with one axis of cells for each collector, then one for each resource. Where
 resources do not respawn, their axes have one more entry, for "gone".
@@ -17,6 +17,12 @@ MAX_STATES = 30_000_000
 def optimal_return(rules: Rules, observers: np.ndarray | None = None) -> float:
     """The best mean return, knowing the clock and where the observers [K, 2] stand."""
     return _mean_return(rules, observers, lambda values: reduce(np.maximum, values))
+
+
+def known_optimum(rules: Rules) -> float | None:
+    """Only with no observers is there one layout, and so one solution, for every game."""
+    is_solvable = rules.size ** (2 * (rules.collectors + rules.resources)) <= MAX_STATES
+    return optimal_return(rules) if is_solvable and not rules.observer_count else None
 
 
 def random_return(rules: Rules, observers: np.ndarray | None = None) -> float:

@@ -1,4 +1,4 @@
-"""How many agents a user's PettingZoo environment has, as found in a process of its own."""
+"""How many agents a user's environment has, as found in a process of its own."""
 
 import json
 import subprocess
@@ -25,8 +25,8 @@ def count_members(env: dict[str, Any], code: list[Path]) -> int:
 
 
 def main() -> None:
-    from ...agents.rl.arena import open_arena
     from ...agents.rl.external import External
+    from ...agents.rl.tasks import make_task
     from ...agents.rl.world import Play
     from ...agents.runtime.closing import own_environments
     from ...agents.settings import parse
@@ -34,7 +34,7 @@ def main() -> None:
     env, sys.path[:0] = json.load(sys.stdin)
     try:
         with own_environments(ExitStack()):
-            answer = len(open_arena(parse(External, env, "env."), Play()).roster.names)
+            answer = len(make_task(parse(External, env, "env."), Play()).members)
     except BadInput as error:
         answer = str(error)
     print("\0" + json.dumps(answer))

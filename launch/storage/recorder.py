@@ -61,6 +61,8 @@ class Recorder:
     def add_reports(self, spec: Spec, reports: list[Any]) -> None:
         self.changed = True
         for kind, *body in reports:
+            if kind == "notice":
+                continue
             if kind == "policy":
                 self._save_policy(spec, *body)
                 continue

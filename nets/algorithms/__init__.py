@@ -1,1 +1,1 @@
-"""Learners and their losses."""
+"""Algorithms, their losses, and exploration."""

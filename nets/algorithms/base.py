@@ -1,4 +1,4 @@
-"""What every learner does: descend a loss, keep a policy, and save itself."""
+"""What every algorithm does: descend a loss, keep a policy, and save itself."""
 
 import copy
 import math
@@ -11,16 +11,18 @@ import torch
 from pydantic import BaseModel, Field, PositiveFloat
 from torch import Tensor, nn
 
-from ..models.encoders import Reader, Squash
+from ...envs.episodes import Trajectory
+from ..models.encoders import SpaceEncoder, Squash
 from ..models.networks import OneHot
 from ..optimiser import Method, Optimiser
-from ..replay import Batch
 
 
-class LearnerSettings(BaseModel, frozen=True, allow_inf_nan=False):
+class AlgorithmSettings(BaseModel, frozen=True, allow_inf_nan=False):
     gamma: float = Field(default=0.99, ge=0, le=1)
     optimiser: Method = "adam"
     rate: PositiveFloat = 1e-3
+    clip_gradients: PositiveFloat | None = None
+    """The greatest norm of all the gradients together."""
     rate_halves_after: int = Field(default=0, ge=0)
     """The rate falls as 1 / (1 + updates / this). With 0 it stays."""
     average_over: int = Field(default=0, ge=0)
@@ -28,12 +30,18 @@ class LearnerSettings(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 _MODELESS = {nn.Sequential, nn.ModuleList, nn.Identity, nn.Linear, nn.ReLU, nn.Flatten}
-_MODELESS |= {OneHot, Reader, Squash}
+_MODELESS |= {OneHot, SpaceEncoder, Squash}
 
 
-class Learner[Settings: LearnerSettings]:
-    """`net` is the network being trained, and `policy` is the one to evaluate and save."""
+class Algorithm[Settings: AlgorithmSettings]:
+    """`net` is the network being trained, and `policy` is the one to evaluate and save.
 
+    A subclass is built as `Class(net, settings, device)`, and writes `learn`. `PARTS` names its
+    attributes that have a `state_dict`, and `COUNTERS` the others that it needs saved.
+    """
+
+    gives_values: ClassVar[bool] = False
+    """The outputs are Q-values, to act ε-greedily on. Otherwise they are logits, to sample from."""
     PARTS: ClassVar[tuple[str, ...]] = ("policy", "net", "optimiser")
     COUNTERS: ClassVar[tuple[str, ...]] = ("updates",)
 
@@ -44,7 +52,7 @@ class Learner[Settings: LearnerSettings]:
         self.net = net.to(device).eval()
         self.policy = self.frozen_copy() if settings.average_over else self.net
         trained = [*net.parameters(), *(also_train.parameters() if also_train else ())]
-        self.optimiser = Optimiser(trained, settings.optimiser)
+        self.optimiser = Optimiser(trained, settings.optimiser, settings.clip_gradients)
         self.updates = 0
         self._has_modes = not all(type(part) in _MODELESS for part in net.modules())
 
@@ -52,14 +60,8 @@ class Learner[Settings: LearnerSettings]:
     def cooling(self) -> float:
         return 1 / (1 + self.updates / (self.settings.rate_halves_after or math.inf))
 
-    def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
-        """Learns from T steps of a team's G games.
-
-        `frames` is [G, memory + T + 1, N, ...] and `summary` [G, T + 1, ...]. `action` and
-        `log_probability` are [G, T, N], and `reward`, `terminated` and `ended` [G, T].
-        So is `valid`, if it is there. It is false for the step after a truncation, whose frame
-        is the old game's last.
-        """
+    def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
+        """Updates a `TeamNet` on a team's play, and returns metrics such as its losses."""
         raise NotImplementedError
 
     @contextmanager

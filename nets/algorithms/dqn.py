@@ -8,13 +8,14 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from ..replay import Batch, Replay
-from .base import Learner, LearnerSettings
+from ...envs.episodes import Trajectory
+from ..replay import Batch, Replay, transitions
+from .base import Algorithm, AlgorithmSettings
 from .losses import FORBIDDEN, action_gap, chosen, conservative_penalty, td_target
 from .memo import Memo
 
 
-class DQNSettings(LearnerSettings, frozen=True):
+class DQNSettings(AlgorithmSettings, frozen=True):
     batch: PositiveInt = 64
     replay: PositiveInt = 10_000
     replay_bytes: PositiveInt = 512 << 20
@@ -45,14 +46,15 @@ class DQNSettings(LearnerSettings, frozen=True):
         return self
 
 
-class DQN(Learner[DQNSettings]):
+class DQN(Algorithm[DQNSettings]):
     """The caller acts on `values`, fills `replay`, and passes minibatches to `update`.
 
     The network returns [B, A] or, with heads, [B, H, A]. `losses` says what those mean.
     """
 
-    PARTS = (*Learner.PARTS, "target", "replay", "memo")
-    COUNTERS = (*Learner.COUNTERS, "episodes", "mean_reward")
+    gives_values = True
+    PARTS = (*Algorithm.PARTS, "target", "replay", "memo")
+    COUNTERS = (*Algorithm.COUNTERS, "episodes", "mean_reward", "reward_unit")
 
     def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
         super().__init__(net, settings, device)
@@ -62,6 +64,8 @@ class DQN(Learner[DQNSettings]):
         self.memo, self._remembers = Memo(), settings.remember_targets and on_cpu
         self.episodes = 0
         self.mean_reward = 0.0
+        self.reward_unit = 1.0
+        """Rewards are divided by it, before `reward_scale`."""
 
     @property
     def updates_due(self) -> int:
@@ -82,24 +86,28 @@ class DQN(Learner[DQNSettings]):
             self.mean_reward += error / min(self.updates + 1, 100)
         return batch
 
-    def practise(self, rng: np.random.Generator) -> None:
-        for _ in range(self.updates_due):
-            self.update(self.sample(rng))
+    def practise(self, rng: np.random.Generator) -> dict[str, float]:
+        """Makes the updates that are due, and returns their mean loss."""
+        losses = [self.update(self.sample(rng)) for _ in range(self.updates_due)]
+        return {"loss": sum(losses) / len(losses)} if losses else {}
+
+    def remember(self, batch: Batch, valid: np.ndarray, ended: np.ndarray) -> None:
+        """Keeps the `valid` transitions of one step of many games."""
+        self.replay.add(batch if valid.all() else {key: x[valid] for key, x in batch.items()})
+        self.count_episodes(int(ended.sum()))
 
     @override
-    def learn(self, rollout: Batch, rng: np.random.Generator) -> None:
-        frames, steps = rollout["frames"], rollout["action"].shape[1]
+    def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
+        """Each member is a head, and an observation is the frames that a decision depends on."""
+        frames, steps, metrics = trajectory.frames, trajectory.action.shape[1], {}
         window = frames.shape[1] - steps
         for t in range(steps):
-            step = {key: rollout[key][:, t] for key in ("action", "reward", "terminated")}
-            seen = {
-                "observation": frames[:, t : t + window],
-                "next": frames[:, t + 1 : t + 1 + window],
-            }
-            rows = rollout["valid"][:, t] if "valid" in rollout else slice(None)
-            self.replay.add({key: column[rows] for key, column in (step | seen).items()})
-            self.count_episodes(int(rollout["ended"][:, t].sum()))
-            self.practise(rng)
+            before, after = frames[:, t : t + window], frames[:, t + 1 : t + 1 + window]
+            step = trajectory.action[:, t], trajectory.reward[:, t], trajectory.terminated[:, t]
+            batch = transitions(before, *step, after)
+            self.remember(batch, trajectory.valid[:, t], trajectory.ended[:, t])
+            metrics = self.practise(rng)
+        return metrics
 
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""
@@ -141,15 +149,17 @@ class DQN(Learner[DQNSettings]):
 
     @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """A learner that never had a memo starts with an empty one."""
-        super().load_state_dict({"memo": Memo().state_dict()} | state)
+        """A state of format 1 has no unit of reward, and may have no memo."""
+        defaults = {"memo": Memo().state_dict(), "reward_unit": self.reward_unit}
+        super().load_state_dict(defaults | state)
 
     def _copy(self, share: float) -> None:
         self.pull(self.target, share)
         self.memo.clear()
 
     def _scaled(self, reward: np.ndarray) -> np.ndarray:
-        scaled, floor = reward * self.settings.reward_scale, self.settings.reward_floor
+        scaled = reward * (self.settings.reward_scale / self.reward_unit)
+        floor = self.settings.reward_floor
         return scaled if floor is None else np.maximum(scaled, floor)
 
     def _q(self, net: nn.Module, observation: Any, allowed: Any = None) -> Tensor:

@@ -1,6 +1,5 @@
 """From rows made by Gymnasium's `flatten` to a network's features, whatever their space."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, override
 
@@ -9,31 +8,35 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-type Space = spaces.Space[Any]
+from ...envs.spaces import Space, leaves, parts, row_type
+
 _LEAST_SIDE = 16  # A smaller picture is read as a vector.
 
 
-class Reader(nn.Module):
+class SpaceEncoder(nn.Module):
     """Pictures pass through convolutions. Numbers are standardised, and one-hot codes are kept."""
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, frame_stacks: bool = False) -> None:
+        """With `frame_stacks`, a box of four axes is several pictures, and not a vector."""
         super().__init__()
-        self._leaves = list(_leaves(space))
+        self._leaves = leaves(space)
         self._widths = [spaces.flatdim(leaf) for leaf in self._leaves]
-        self.parts = nn.ModuleList(map(_part, self._leaves))
-        self.register_buffer("mean", torch.zeros(sum(self._widths)))
-        self.register_buffer("scale", torch.ones(sum(self._widths)))
+        self.parts = nn.ModuleList(_part(leaf, frame_stacks) for leaf in self._leaves)
+        # Large numbers that differ little, such as times, are centred before they lose precision.
+        dtype = torch.float64 if row_type(space) == np.float64 else torch.float32
+        self.register_buffer("mean", torch.zeros(sum(self._widths), dtype=dtype))
+        self.register_buffer("scale", torch.ones(sum(self._widths), dtype=dtype))
         self.features: int = self(self.mean[None]).shape[1]
 
     def fit(self, sample: np.ndarray) -> None:
-        columns = (torch.from_numpy(sample).float(), self.mean, self.scale)
+        columns = (torch.tensor(sample, dtype=self.mean.dtype), self.mean, self.scale)
         pieces = zip(self._leaves, *(x.split(self._widths, -1) for x in columns), strict=True)
         for leaf, values, mean, scale in pieces:
             if isinstance(leaf, spaces.Box) and len(values):
-                mean.copy_(values.nan_to_num_(0, 0, 0).mean(0))
+                mean.copy_(values.mean(0))
                 spread = (values - mean).square().mean(0).sqrt()
                 overall = float(spread.square().mean().sqrt()) or 1.0
                 # A number that random play hardly moves may move a lot in good play.
@@ -42,7 +45,7 @@ class Reader(nn.Module):
 
     @override
     def forward(self, rows: Tensor) -> Tensor:
-        x = (rows - self.mean).mul_(self.scale)
+        x = (rows - self.mean).mul_(self.scale).float()
         if len(self._widths) == 1:
             return next(iter(self.parts))(x)
         pieces = zip(self.parts, x.split(self._widths, dim=1), strict=True)
@@ -58,26 +61,33 @@ class Squash(nn.Module):
 
 
 class Picture(nn.Module):
+    """Convolutions over [row, col]. Channels may come before or after, and frames first."""
+
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self._shape = shape if len(shape) == 3 else (1, *shape)
-        self._channels_last = self._shape[2] < self._shape[0]
+        self._shape = (1, 1, *shape)[-4:]
+        self._channels_last = self._shape[3] < self._shape[1]
+        frames, *sides = self._shape
+        channels = frames * sides.pop(2 if self._channels_last else 0)
         side, layers = max(shape), []
-        channels = self._shape[2 if self._channels_last else 0]
         if side > 128:
             layers.append(nn.AvgPool2d(stride := -(-side // 128), ceil_mode=True))
-            side //= stride
+            side, sides = side // stride, [-(-own // stride) for own in sides]
         for width in (16, 32, 32, 32):
             if side > 6:
                 stride = 4 if side >= 64 else 2
-                layers += [nn.Conv2d(channels, width, 2 * stride, stride, stride - 1), nn.ReLU()]
+                # A side of a narrow picture that is down to one pixel is left as it is.
+                each = [(2 * stride, stride, stride - 1) if own > 1 else (1, 1, 0) for own in sides]
+                kernel, strides, padding = zip(*each, strict=True)
+                layers += [nn.Conv2d(channels, width, kernel, strides, padding), nn.ReLU()]
                 side, channels = side // stride, width
+                sides = [max(own - 2, 0) // stride + 1 for own in sides]
         self.layers = nn.Sequential(*layers, nn.Flatten())
 
     @override
     def forward(self, rows: Tensor) -> Tensor:
         image = rows.unflatten(1, self._shape)
-        return self.layers(image.permute(0, 3, 1, 2) if self._channels_last else image)
+        return self.layers((image.movedim(4, 2) if self._channels_last else image).flatten(1, 2))
 
 
 def take_rows(net: nn.Module, space: Space) -> nn.Module:
@@ -88,13 +98,11 @@ def take_rows(net: nn.Module, space: Space) -> nn.Module:
 
 def unflatten(space: Space, rows: Tensor) -> Any:
     """Boxes as float32, discrete values as int64, and the space's own dicts and tuples of them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = list(space.values()) if isinstance(space, spaces.Dict) else list(space)
-        pieces = map(
-            unflatten, parts, rows.split(list(map(spaces.flatdim, parts)), dim=1), strict=True
-        )
+    if own := parts(space):
+        widths = list(map(spaces.flatdim, own.values()))
+        pieces = map(unflatten, own.values(), rows.split(widths, dim=1), strict=True)
         is_dict = isinstance(space, spaces.Dict)
-        return dict(zip(space, pieces, strict=True)) if is_dict else tuple(pieces)
+        return dict(zip(own, pieces, strict=True)) if is_dict else tuple(pieces)
     if isinstance(space, spaces.Discrete):
         return rows.argmax(dim=1) + int(space.start)
     if isinstance(space, spaces.MultiDiscrete):
@@ -108,16 +116,8 @@ def _unflatten_input(space: Space, net: nn.Module, inputs: tuple[Any, ...]) -> t
     return (unflatten(space, inputs[0]),)
 
 
-def _leaves(space: Space) -> Iterator[Space]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            yield from _leaves(part)
-    else:
-        yield space
-
-
-def _part(leaf: Space) -> nn.Module:
+def _part(leaf: Space, frame_stacks: bool) -> nn.Module:
     if not isinstance(leaf, spaces.Box):
         return nn.Identity()
-    is_picture = len(leaf.shape) in (2, 3) and sorted(leaf.shape)[-2] >= _LEAST_SIDE
+    is_picture = 2 <= len(leaf.shape) <= 3 + frame_stacks and sorted(leaf.shape)[-2] >= _LEAST_SIDE
     return Picture(leaf.shape) if is_picture else Squash()

@@ -22,6 +22,8 @@ class NetworkSettings(BaseModel, frozen=True, allow_inf_nan=False):
     """Centre and scale the input by the first minibatch. Otherwise it is divided by `divide_by`."""
     divide_by: float = Field(default=1.0, gt=0)
     he_uniform: bool = False
+    frame_stacks: bool = False
+    """In an external environment, a box of four axes is a stack of pictures."""
 
 
 class Input(nn.Module):

@@ -1,7 +1,7 @@
 """One network for every member of a team, in two halves with the talk between them.
 
-A view is one member's observation. A frame is a view and then, for each sender, whether the link
-from it delivered in that step. Shapes: G games, T steps, N members, R rows, A actions.
+A frame is a member's view and then, for each sender, whether the channel let it hear that one in
+that step. Shapes: G games, T steps, N members, R rows, A actions.
 """
 
 from typing import NamedTuple, override
@@ -9,40 +9,11 @@ from typing import NamedTuple, override
 import torch
 from torch import Tensor, nn
 
+from ...envs.spaces import ALIVE, INDEX
 from ..algorithms.losses import FORBIDDEN
 from .communication import Comm
+from .members import MemberEncoder
 from .networks import dense
-
-
-class Senses(nn.Module):
-    """What a task tells the network about its views [..., width]."""
-
-    width: int
-    features: int
-    outputs: int
-    located = 0
-    """How many of the last features are the member's position."""
-
-    @override
-    def forward(self, view: Tensor) -> Tensor:
-        """[R, features]"""
-        raise NotImplementedError
-
-    def actions(self, outputs: Tensor, view: Tensor) -> Tensor:
-        """The network's outputs [R, outputs] as one number for each action, [R, A]."""
-        return outputs
-
-    def allowed(self, view: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def alive(self, view: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def clock(self, view: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def index(self, view: Tensor) -> Tensor:
-        raise NotImplementedError
 
 
 class Decision(NamedTuple):
@@ -61,14 +32,14 @@ def mlp(*sizes: int) -> nn.Sequential:
 
 
 class TeamNet(nn.Module):
-    """A controller calls `speak` and `decide`, with the wire between. `rehearse` does both for a
+    """A controller calls `speak` and `decide`, with the wire between. `unroll` does both for a
     whole team, with gradients flowing through the messages."""
 
     delays: Tensor
 
     def __init__(
         self,
-        senses: Senses,
+        senses: MemberEncoder,
         comm: Comm,
         encoder: list[int],
         hidden: int,
@@ -77,7 +48,8 @@ class TeamNet(nn.Module):
     ) -> None:
         """`delays` is [receiver, sender], in steps."""
         super().__init__()
-        self.senses, self.comm, self.members = senses, comm, len(delays)
+        self.senses = senses  # Stored weights have this name, as the setting does.
+        self.comm, self.members = comm, len(delays)
         self.register_buffer("delays", delays, persistent=False)
         comm.located = senses.located
         if comm.raw:
@@ -91,7 +63,7 @@ class TeamNet(nn.Module):
         self.head = nn.Linear(hidden, senses.outputs * (self.members if comm.raw else 1))
 
     @property
-    def memory(self) -> int:
+    def longest_delay(self) -> int:
         """How many earlier steps a decision can depend on."""
         return int(self.delays.max())
 
@@ -113,27 +85,27 @@ class TeamNet(nn.Module):
         """The outputs [R, A], and the last hidden layer."""
         context = self.comm.receive(f, messages, heard)
         if self.comm.raw:
-            outputs, hidden = self._jointly(context, self.senses.index(view))
+            outputs, hidden = self._jointly(context, view[:, INDEX].long())
         else:
             outputs = self.head(hidden := self.trunk(torch.cat([f, context], dim=1)))
         outputs = self.senses.actions(outputs.float(), view)
-        return outputs.masked_fill(~self.senses.allowed(view), FORBIDDEN), hidden
+        return outputs.masked_fill(~self.senses.members.allowed(view), FORBIDDEN), hidden
 
     def unroll(self, frames: Tensor) -> Decision:
-        """Frames [G, memory + T, N, ...] to the decisions of the last T steps.
+        """Frames [G, delay + T, N, ...] to the decisions of the last T steps.
 
         The dead are computed too, and ignored: kernels are much faster when shapes do not change.
         """
-        views, delivered = frames.split([self.senses.width, self.members], dim=3)
-        alive, memory = self.senses.alive(views), self.memory
+        views, delivered = frames.split([self.senses.members.width, self.members], dim=3)
+        alive, past = views[..., ALIVE] > 0, self.longest_delay
         f, message, sent = self.speak(views.flatten(0, 2))
-        source = self._sources(views, alive & sent.view_as(alive), delivered)
+        source = self._sources(alive & sent.view_as(alive), delivered)
         messages = nn.functional.pad(message, (0, 0, 0, 1)).index_select(0, source.flatten())
-        f = f.unflatten(0, alive.shape)[:, memory:].flatten(0, 2)
+        f = f.unflatten(0, alive.shape)[:, past:].flatten(0, 2)
         hearing = (f, messages.unflatten(0, source.shape), source < len(message))
-        results = self.decide(views[:, memory:].flatten(0, 2), *hearing)
-        outputs, hidden = (x.unflatten(0, alive[:, memory:].shape) for x in results)
-        return Decision(alive[:, memory:], outputs, hidden, hearing)
+        results = self.decide(views[:, past:].flatten(0, 2), *hearing)
+        outputs, hidden = (x.unflatten(0, alive[:, past:].shape) for x in results)
+        return Decision(alive[:, past:], outputs, hidden, hearing)
 
     @override
     def forward(self, frames: Tensor) -> Tensor:
@@ -141,22 +113,20 @@ class TeamNet(nn.Module):
         decision = self.unroll(frames)
         return (decision.outputs * decision.alive.unsqueeze(3))[:, -1]
 
-    def _sources(self, views: Tensor, sent: Tensor, delivered: Tensor) -> Tensor:
+    def _sources(self, sent: Tensor, delivered: Tensor) -> Tensor:
         """For each receiver, the row of each message that it hears, [G × T × N, N].
 
         The row after the last stands for silence.
         """
-        memory, n, silence = self.memory, self.members, sent.numel()
+        past, n, silence = self.longest_delay, self.members, sent.numel()
         rows = torch.arange(silence, device=sent.device).view_as(sent)
         receiver = torch.arange(n, device=sent.device).unsqueeze(1)
         sender = (receiver + receiver.T[:, 1:]) % n
         delay = self.delays[receiver, sender]
-        step = torch.arange(memory, sent.shape[1], device=sent.device).view(-1, 1, 1) - delay
-        # A message from before the episode began belongs to another fight.
-        in_episode = self.senses.clock(views[:, memory:]).unsqueeze(3) >= delay
-        arrives = in_episode & (delivered[:, memory:, receiver, sender] > 0)
+        step = torch.arange(past, sent.shape[1], device=sent.device).view(-1, 1, 1) - delay
+        arrives = delivered[:, past:, receiver, sender] > 0
         theirs = rows.where(sent, silence)[:, step, sender].where(arrives, silence)
-        return torch.cat([rows[:, memory:].unsqueeze(3), theirs], dim=3).flatten(0, 2)
+        return torch.cat([rows[:, past:].unsqueeze(3), theirs], dim=3).flatten(0, 2)
 
     def _jointly(self, views: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """Puts the views [R, N, width] in the team's order, and takes the receiver's outputs."""

@@ -45,12 +45,17 @@ class LinkSettings(Link):
         return table
 
 
-class Losses:
-    """Decides which messages get through: Gilbert's two-state channel, for each game and link."""
+class Channel:
+    """Decides what reaches whom, for one receiver or for a slice of them.
+
+    Each link of each game is Gilbert's channel of two states, up and down. Results are
+    [games, receivers if several, senders].
+    """
 
     def __init__(
         self, settings: LinkSettings, agents: int, receivers: int | slice, rng: np.random.Generator
     ) -> None:
+        self.delays = settings.table("delay", agents)[receivers]
         self._loss = loss = settings.table("loss", agents)[receivers]
         burst = np.maximum(settings.table("burst", agents)[receivers], 1)
         self._stays_down = np.where(loss > 0, np.maximum(1 - 1 / burst, loss), 0)
@@ -58,8 +63,16 @@ class Losses:
         self._rng = rng
         self._down: np.ndarray | None = None
 
-    def draw(self, games: int) -> np.ndarray:
-        """Whether each link delivers in this step: [games, receivers if several, senders]."""
+    def due(self, clock: np.ndarray) -> np.ndarray:
+        """False where a delayed message would be from before the game's episode began."""
+        return np.greater_equal.outer(clock, self.delays)
+
+    def delivers(self, clock: np.ndarray) -> np.ndarray:
+        """Whose messages arrive in this step. Call it once a step."""
+        return self.due(clock) & self.are_up(len(clock))
+
+    def are_up(self, games: int) -> np.ndarray:
+        """Moves every link on by one step."""
         if not self._loss.any():
             return np.ones((games, *self._loss.shape), bool)
         was = self._down

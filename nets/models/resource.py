@@ -3,17 +3,20 @@
 Shapes: B games, G collectors in the group, N resources.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal, override
 
 import numpy as np
+from gymnasium import spaces
+from pydantic import BaseModel
 
 from ...envs.resource.game import MOVES, Rules, Sight
-from ..settings import Section
+from ...envs.spaces import Members
+from .groups import Arrangement, GroupEncoder
 
 _MAX_WATCHERS = 8  # More than this count as this many.
 
 
-class InputSettings(Section):
+class InputSettings(BaseModel, frozen=True):
     form: Literal["raw", "scaled", "one-hot"] = "one-hot"
     """Coordinates and counts as they are, divided by their greatest values, or one-hot with the
     offsets and distances between the pieces."""
@@ -22,35 +25,20 @@ class InputSettings(Section):
     rotation or the order of the pieces."""
 
 
-class Frame(NamedTuple):
-    """How each game was turned: who comes first, and which moves mean which."""
-
-    order: np.ndarray
-    """[B, G]: the collector in each place."""
-    moves: np.ndarray
-    """[B, 5]: the real move for each move in the turned game."""
-    masks: list[np.ndarray] | None = None
-    """In an external environment, the moves that each member may make."""
-
-    def real_moves(self, moves: np.ndarray) -> np.ndarray:
-        """Moves [B, G] by place in the turned game, to real moves [B, G] by collector."""
-        real = np.empty_like(moves)
-        np.put_along_axis(real, self.order, np.take_along_axis(self.moves, moves, axis=1), axis=1)
-        return real
-
-
-class Encoder:
-    def __init__(self, rules: Rules, group: int, settings: InputSettings) -> None:
+class ResourceEncoder(GroupEncoder):
+    def __init__(self, members: Members, group: int, rules: Rules, settings: InputSettings) -> None:
+        super().__init__(members, group)
         self._rules, self._group, self._settings = rules, group, settings
-        self.moves = (len(MOVES),) * group
-        example = np.zeros((group, 1, rules.observation_size), np.int16)
-        parts = self._parts(self._sight(example))
+        self.heads = group if rules.reward == "contribution" else 1
+        parts = self._parts(self._sight(np.zeros((group, 1, rules.observation_size), np.int16)))
         self.sizes = [size for values, size in parts for _ in range(values[0].size)]
         """How many values each column of the input can take."""
+        self.categories = self.sizes if settings.form == "one-hot" else None
+        self.space = spaces.Box(0, np.array(self.sizes, np.float32) - 1)
 
-    def __call__(self, states: np.ndarray) -> tuple[np.ndarray, Frame]:
-        """States [G, B, D] to the input [B, columns]."""
-        sight, games = self._sight(states), states.shape[1]
+    @override
+    def __call__(self, views: np.ndarray) -> tuple[np.ndarray, Arrangement]:
+        sight, games = self._sight(self.members.observed(views)), views.shape[1]
         order = np.broadcast_to(np.arange(self._group), (games, self._group))
         moves = np.broadcast_to(np.arange(len(MOVES)), (games, len(MOVES)))
         if self._settings.symmetry:
@@ -60,10 +48,10 @@ class Encoder:
         columns = np.concatenate(parts, axis=1, dtype=np.int16)
         if self._settings.form == "scaled":
             columns = columns / np.maximum(np.array(self.sizes, np.float32) - 1, 1)
-        return columns, Frame(order, moves)
+        return columns, Arrangement(order, moves)
 
     def _sight(self, states: np.ndarray) -> Sight:
-        """The first collector's, with each one's own word for where it stands."""
+        """The first collector's, with each of the group placed where it says that it stands."""
         sight = Sight.of(states[0], self._rules)
         own = states[:, :, :2].transpose(1, 0, 2)
         others = sight.collectors[:, self._group :]

@@ -5,20 +5,19 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from ...broker.errors import BadInput
-from ...nets import NetworkSettings
-from ...nets.models.encoders import Reader, Space, take_rows
-from ...nets.models.networks import dense
-from ..source.loading import find_class, trying
+from ....broker.errors import BadInput
+from ....envs.spaces import Space
+from ....nets import NetworkSettings
+from ....nets.models.encoders import SpaceEncoder, take_rows
+from ....nets.models.networks import dense
+from ...source.loading import find_class, trying
 
 
 def fitting(space: Space, outputs: int, sample: np.ndarray, settings: NetworkSettings) -> nn.Module:
     """`sample` is rows from random play."""
-    if settings.net:
-        return users(settings.net, space, outputs, sample)
-    reader = Reader(space)
-    reader.fit(sample)
-    return nn.Sequential(reader, *dense(reader.features, *settings.hidden, outputs)[:-1])
+    encoder = SpaceEncoder(space, settings.frame_stacks)
+    encoder.fit(sample)
+    return nn.Sequential(encoder, *dense(encoder.features, *settings.hidden, outputs)[:-1])
 
 
 def users(target: str, space: Space, outputs: int, sample: np.ndarray) -> nn.Module:

@@ -1,0 +1,98 @@
+"""Scoring an actor on a task, and the saved policy that is made of the two."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self, override
+
+import numpy as np
+
+from ...envs import BatchedEnv, TimeStep
+from ...envs.episodes import Move, play, tally
+from ...envs.rendering import Scene
+from ..policy import Actions, Policy
+from ..source.loading import trying
+from .actors import Actor, Memory
+from .tasks import Task
+
+
+def moves(games: BatchedEnv, actor: Actor, memory: Memory) -> Iterator[Move]:
+    for move in play(games, lambda step, _: actor.act(step, memory)):
+        yield move
+        if move.after.ended.any():
+            memory.keep(~move.after.ended)
+
+
+def evaluate(
+    task: Task, actor: Actor, games: int | None, seed: int, most_steps: float = np.inf
+) -> dict[str, Any]:
+    """On fresh games. No further batch of them is begun once `most_steps` have been played."""
+    rng = np.random.default_rng(seed)
+    batches = task.evaluation_games(games, rng)
+    played = (moves(batch, actor, actor.begin(rng.spawn(1)[0])) for batch in batches)
+    return task.score(tally(played, task.count, most_steps))
+
+
+class TaskPolicy(Policy):
+    """It takes the environment's own observations, and gives its own actions."""
+
+    def __init__(self, task: Task, actor: Actor, most_steps: float = np.inf) -> None:
+        """`most_steps` bounds an evaluation that names no number of games."""
+        super().__init__(actor.nets[0])
+        self.task, self.actor, self._most_steps = task, actor, most_steps
+        self.reset(0)
+        task.release()
+
+    @override
+    def reset(self, seed: int | None = None) -> None:
+        self._rng = self._rng if seed is None else np.random.default_rng(seed)
+        self._memory, self._clock = self.actor.begin(self._rng), 0
+
+    @override
+    def __call__(self, observation: Any, infos: Any = None) -> Any:
+        step = self.task.read(observation, infos)
+        step = step if step.clock.any() else step._replace(clock=step.clock + self._clock)
+        self._clock += 1
+        return self.task.write(self.actor.act(step, self._memory), observation)
+
+    @override
+    def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
+        most = np.inf if games else self._most_steps
+        with trying(f"play {self.task.name}"):
+            result = evaluate(self.task, self.actor, games, seed, most)
+        self.task.release()
+        while self.task.notices:
+            print(self.task.notices.pop(0), file=sys.stderr)
+        return result | {"actions": "sampled" if self.actor.samples else "greedy"}
+
+    @override
+    def optimum(self) -> float | None:
+        return self.task.optimum()
+
+    @override
+    def acting(self, actions: Actions) -> Self:
+        actor = replace(self.actor, samples=actions == "sampled")
+        return type(self)(self.task, actor, self._most_steps)
+
+    @override
+    def over(self, **links: Any) -> Policy:
+        actor = self.actor.over(**links)
+        return type(self)(self.task, actor, self._most_steps) if actor else super().over(**links)
+
+    @override
+    def scenes(self, seed: int = 0) -> Iterator[Scene]:
+        task, rng, total, shown = self.task, np.random.default_rng(seed), 0.0, list[Scene]()
+        memory = self.actor.begin(rng.spawn(1)[0])
+
+        def act(step: TimeStep, _: np.ndarray) -> np.ndarray:
+            actions, attention = self.actor.act(step, memory), memory.attention()
+            shown.append(task.scene(game, step, total, None if attention is None else attention[0]))
+            return actions
+
+        with trying(f"draw {task.name}"):
+            game = task.game_to_show(rng)
+            for move in play(game, act):
+                yield shown.pop()
+                total += task.shared_return(move.after.reward)[0]
+                if move.after.ended[0]:
+                    yield task.scene(game, move.after, total, None)

@@ -1,0 +1,135 @@
+"""A user's batched environment, checked at every step."""
+
+from collections.abc import Callable
+from typing import Any, override
+
+import numpy as np
+from gymnasium import spaces
+
+from ..api import BatchedEnv, TimeStep
+from ..spaces import Members
+from . import check
+from .check import Mismatch
+from .horizon import Horizon
+
+
+class Checked(BatchedEnv):
+    """It also keeps the clock, and never lets the environment step a game that has ended."""
+
+    def __init__(self, name: str, env: BatchedEnv, horizon: Horizon, is_fall: Any = None) -> None:
+        """`is_fall` takes the whole batch's observation, reward, two flags and info."""
+        for needed in ("games", "rng", "names", "observation_space", "action_space"):
+            if not hasattr(env, needed):
+                how = (
+                    "Call super().__init__(games, rng)" if needed in ("games", "rng") else "Set it"
+                )
+                raise ValueError(f"a BatchedEnv needs the attribute {needed}. {how}")
+        super().__init__(env.games, env.rng)
+        self.members, self._name, self._env, self._horizon = env.members, name, env, horizon
+        for _, space in self.members.spaces:
+            if not isinstance(space, spaces.Discrete) or space.start:
+                raise ValueError(f"the actions are {space}, and a batch needs Discrete ones from 0")
+        self._is_fall, self._clock = is_fall, np.zeros(env.games, int)
+        self._has_ended = np.zeros(env.games, bool)
+        self._is_idle = np.zeros(env.games, bool)
+        """The caller is done with these. They play on unseen, with the first allowed actions."""
+        self._first_allowed = np.zeros((env.games, len(self.members)), int)
+
+    @override
+    def reset(self, which: np.ndarray) -> TimeStep:
+        self._is_idle &= ~which
+        return self._reset(which)
+
+    @override
+    def step(self, actions: np.ndarray) -> TimeStep:
+        if self._has_ended.any() and not getattr(self._env, "steps_ended_games", False):
+            self._is_idle |= self._has_ended
+            self._reset(self._has_ended)
+        self._clock = self._clock + 1
+        actions = np.where(self._is_idle[:, None], self._first_allowed, actions).astype(int)
+        step = self._call(self._env.step, actions)
+        cut = step.truncated | self._horizon.cuts(self._clock, step.ended | self._has_ended)
+        self._has_ended = self._has_ended | step.terminated | cut
+        if self._is_fall:
+            fell = self._is_fall(
+                step.observation, step.reward[:, 0], step.terminated, cut, step.info
+            )
+            step = step._replace(info={**step.info, "fall": np.full(self.games, fell, bool)})
+        return step._replace(truncated=cut & ~step.terminated)
+
+    @override
+    def render(self) -> Any:
+        return self._env.render()
+
+    @override
+    def close(self) -> None:
+        self._env.close()
+
+    @override
+    def state_dict(self) -> list[Any]:
+        own = [self._clock, self._has_ended, self._is_idle, self._first_allowed]
+        return [self._env.state_dict(), *own]
+
+    @override
+    def load_state_dict(self, state: list[Any]) -> None:
+        self._env.load_state_dict(state[0])
+        self._clock, self._has_ended, self._is_idle, self._first_allowed = state[1:]
+
+    def _reset(self, which: np.ndarray) -> TimeStep:
+        self._clock, self._has_ended = self._clock * ~which, self._has_ended & ~which
+        step = self._call(self._env.reset, which.copy())
+        return step._replace(terminated=step.ended & False, truncated=step.ended & False)
+
+    def _call(self, method: Callable[[np.ndarray], Any], argument: np.ndarray) -> TimeStep:
+        try:
+            step = read(self.members, method(argument), self.games)._replace(clock=self._clock)
+        except Mismatch as error:
+            raise ValueError(f"at step {self._clock.max()} of {self._name}, {error}") from None
+        self._first_allowed = step.mask.argmax(axis=2)
+        return step
+
+
+def read(members: Members, step: Any, games: int) -> TimeStep:
+    """A checked copy, with observations as rows. They may come as a batch for each member."""
+    if not isinstance(step, TimeStep):
+        raise Mismatch(f"reset and step must return a TimeStep, not a {type(step).__name__}")
+    shape, seen = (games, len(members)), step.observation
+    if not isinstance(seen, list | tuple):
+        if np.shape(seen)[:2] != shape:
+            raise Mismatch(f"observation has the shape {np.shape(seen)}, and must begin {shape}")
+        seen = np.swapaxes(np.asarray(seen), 0, 1)
+    observation = np.zeros((*shape, members.most_numbers), members.dtype)
+    for m, own in enumerate(members.observations):
+        rows = check.rows(own, seen[m], f"observation of {members.names[m]!r}", is_stacked=True)
+        observation[:, m, : own.width] = _field(rows, (games, own.width), "observation")
+    mask = _field(step.mask, (*shape, members.most_actions), "mask") > 0
+    mask &= np.arange(members.most_actions) < [[own.count] for own in members.actions]
+    mask[..., 0] |= ~mask.any(axis=2)
+    reward = np.asarray(step.reward)
+    reward = _field(reward[:, None] if reward.ndim == 1 else reward, shape, "reward")
+    state = _field(step.state, (games, np.shape(step.state)[-1]), "state")
+    ends = _field(step.terminated, (games,), "terminated") > 0
+    cuts = _field(step.truncated, (games,), "truncated") > 0
+    alive = _field(step.alive, shape, "alive") > 0
+    info = {key: np.array(value) for key, value in step.info.items()}
+    info = {k: x for k, x in info.items() if x.shape == (games,) and x.dtype.kind in "biuf"}
+    step = TimeStep(observation, reward, ends, cuts, mask, alive, state, info)
+    return step.filled(members.most_actions)
+
+
+def count_games(observation: Any) -> int:
+    first = observation[0] if isinstance(observation, list | tuple) else observation
+    while isinstance(first, dict):
+        first = next(iter(first.values()))
+    return len(first)
+
+
+def _field(value: Any, shape: tuple[int, ...], key: str) -> np.ndarray:
+    """Only a single value or an axis of length 1 is spread, as other shapes may be a slip."""
+    found = np.asarray(value)
+    if found.size:
+        sizes = zip(found.shape, shape, strict=False)
+        if found.ndim not in (0, len(shape)) or any(n not in (1, wanted) for n, wanted in sizes):
+            raise Mismatch(f"{key} has the shape {found.shape}, and must have {shape}")
+        check.numbers([found], found.shape, key)
+    return np.array(np.broadcast_to(found, shape))

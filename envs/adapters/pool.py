@@ -1,0 +1,212 @@
+"""Instances of an environment that plays one game at a time, stepped as a batch."""
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, override
+
+import numpy as np
+
+from ..api import TRAINING_SEEDS, BatchedEnv, TimeStep
+from . import check
+from .check import Mismatch
+from .horizon import Horizon
+from .interfaces import Result, Single
+
+type Episode = tuple[int, list[list[int]]]
+"""Its seed, and the actions of each step."""
+
+
+class Pool(BatchedEnv):
+    """An instance has no `state_dict`, so a game is saved as its seed and actions, and replayed.
+
+    If a reset depends on the game before it, that many `earlier` episodes are replayed too.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        envs: Sequence[Any],
+        interface: Single,
+        horizon: Horizon,
+        rng: np.random.Generator,
+        seeds: tuple[int, int] = TRAINING_SEEDS,
+        earlier: int = 0,
+    ) -> None:
+        super().__init__(len(envs), rng)
+        self.envs, self.members = envs, interface.members
+        self._name, self._interface, self._horizon, self._seeds = name, interface, horizon, seeds
+        self._episodes = [deque[Episode](maxlen=1 + earlier) for _ in envs]
+        self._latest = blank(interface, len(envs))
+        self._is_over, self._lost = np.ones(len(envs), bool), np.zeros(len(envs), bool)
+
+    @override
+    def reset(self, which: np.ndarray) -> TimeStep:
+        rows = np.flatnonzero(which).tolist()
+        for row in rows:  # So that what the instance played for another batch no longer matters.
+            while len(self._episodes[row]) + 1 < (self._episodes[row].maxlen or 0):
+                self._begin(row, int(self.rng.integers(*self._seeds)))
+        seeds = self.rng.integers(*self._seeds, size=len(rows)).tolist()
+        self._is_over[rows] = False
+        return self._show(rows, self._each(rows, self._begin, seeds))
+
+    @override
+    def step(self, actions: np.ndarray) -> TimeStep:
+        rows, numbers = np.flatnonzero(~self._is_over).tolist(), actions[~self._is_over]
+        for row, own in zip(rows, numbers.tolist(), strict=True):
+            self._episodes[row][-1][1].append(own)
+        results = self._each(rows, self._advance, self._native(numbers))
+        step = self._show(rows, results)
+        step.terminated[rows] = [result.terminated for result in results]
+        step.truncated[rows] = [result.truncated > result.terminated for result in results]
+        step.truncated[rows] |= self._horizon.cuts(step.clock[rows], step.ended[rows])
+        self._is_over |= (ended := step.ended)
+        return step._replace(info=self._info(rows, results, ended.tolist()))
+
+    @override
+    def render(self) -> Any:
+        env = getattr(self.envs[0], "unwrapped", self.envs[0])
+        code = getattr(getattr(env, "render", None), "__code__", None)
+        has_mode = code and "mode" in code.co_varnames[: code.co_argcount]
+        return env.render(mode="rgb_array") if has_mode else self.envs[0].render()
+
+    @override
+    def state_dict(self) -> dict[str, Any]:
+        episodes = [
+            [[seed, np.array(actions, np.int16)] for seed, actions in own] for own in self._episodes
+        ]
+        return {"episodes": episodes, "digests": self._digests(), "over": self._is_over}
+
+    @override
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._lost[:] = False
+        for row, episodes in zip(range(self.games), state["episodes"], strict=True):
+            try:
+                self._replay(row, episodes)
+            except Exception:  # A game that has taken another course may refuse the old actions.
+                self._lost[row] = True
+        self._lost |= np.not_equal(self._digests(), state["digests"])
+        self._is_over = state["over"] | self._lost
+
+    @override
+    def lost_games(self) -> np.ndarray:
+        return self._lost
+
+    def _begin(self, row: int, seed: int) -> Result:
+        self._episodes[row].append((seed, []))
+        return self._interface.reset(self.envs[row], seed)
+
+    def _advance(self, row: int, actions: Sequence[Any]) -> Result:
+        return self._interface.step(self.envs[row], actions)
+
+    def _replay(self, row: int, episodes: list[Any]) -> None:
+        self._episodes[row].clear()
+        for seed, actions in episodes:
+            result = self._begin(row, seed)
+            self._episodes[row][-1][1].extend(actions.tolist())
+            for own in self._native(actions) if len(actions) else ():
+                result = self._advance(row, own)
+            self._show([row], [result])
+
+    def _native(self, numbers: np.ndarray) -> list[Sequence[Any]]:
+        each = zip(self.members.actions, numbers.T, strict=True)
+        return list(zip(*(actions.native(own) for actions, own in each), strict=True))
+
+    def _each(
+        self, rows: list[int], call: Callable[[int, Any], Result], arguments: list[Any]
+    ) -> list[Result]:
+        results = []
+        with self._naming(lambda: rows[len(results)]):
+            for row, argument in zip(rows, arguments, strict=True):
+                results.append(call(row, argument))
+        return results
+
+    def _show(self, rows: list[int], results: list[Result]) -> TimeStep:
+        old = self._latest
+        step = TimeStep(old.observation.copy(), mask=old.mask.copy(), alive=old.alive.copy())
+        clock = np.array([len(own[-1][1]) if own else 0 for own in self._episodes])
+        self._latest = step = step._replace(clock=clock).filled(self.members.most_actions)
+        try:
+            read(self._interface, results, step, rows)
+        except Mismatch:  # Find the game. What one shows after it has terminated is never used.
+            for row, result in zip(rows, results, strict=True):
+                unseen = result._replace(observations=[None] * len(self.members))
+                with self._naming(lambda row=row: row):
+                    read(self._interface, [unseen if result.terminated else result], step, [row])
+        return step
+
+    def _info(
+        self, rows: list[int], results: list[Result], ended: list[bool]
+    ) -> dict[str, np.ndarray]:
+        """Falls at every step, and at a game's end each number or flag, as the members' mean."""
+        info = defaultdict[str, np.ndarray](lambda: np.full(self.games, np.nan))
+        for row, result in zip(rows, results, strict=True):
+            if ended[row]:
+                for key in {key: None for own in result.infos for key in own}:
+                    values = [own.get(key) for own in result.infos]
+                    if found := [v for v in values if isinstance(v, Real | np.bool_)]:
+                        info[str(key)][row] = sum(map(float, found)) / len(found)
+            elif "fall" in result.infos[0]:
+                info["fall"][row] = bool(result.infos[0]["fall"])
+        return dict(info)
+
+    def _digests(self) -> list[str]:
+        views = self.members.views(self._latest).swapaxes(0, 1)
+        views = views.astype(np.float32) if views.dtype == np.float64 else views
+        return [hashlib.sha256(own.tobytes()).hexdigest() for own in views]
+
+    @contextmanager
+    def _naming(self, find_row: Callable[[], int]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            seed, actions = self._episodes[find_row()][-1]
+            place = f"step {len(actions)} of {self._name}, in the game with seed {seed}"
+            if isinstance(error, Mismatch):
+                raise ValueError(f"at {place}, {error}") from None
+            error.add_note(f"That was {place}.")
+            raise
+
+
+def blank(interface: Single, games: int) -> TimeStep:
+    members = interface.members
+    observation = np.zeros((games, len(members), members.most_numbers), members.dtype)
+    return TimeStep(observation).filled(members.most_actions)
+
+
+def read(interface: Single, results: list[Result], step: TimeStep, rows: list[int]) -> None:
+    """Checks the results, and writes them into those `rows` of `step`."""
+    members = interface.members
+    step.observation[rows], step.alive[rows] = 0, False
+    step.mask[rows] = np.arange(members.most_actions) == 0
+    for m, (observed, acted) in enumerate(zip(members.observations, members.actions, strict=True)):
+        if results and len(results[0].rewards):
+            rewards, key = [result.rewards[m] for result in results], interface.key("reward", m)
+            step.reward[rows, m] = check.numbers(rewards, (), key)[:, 0]
+        there = [
+            (row, result.observations[m], result.infos[m])
+            for row, result in zip(rows, results, strict=True)
+            if result.observations[m] is not None or _must_see(result)
+        ]
+        if not there:
+            continue
+        places, seen = np.array([own[0] for own in there]), [own[1] for own in there]
+        key = interface.key("observation", m)
+        step.observation[places, m, : observed.width] = check.rows(observed, seen, key)
+        step.alive[places, m] = step.mask[places, m, : acted.count] = True
+        if masks := {row: x for row, *own in there if (x := _mask_in(*own)) is not None}:
+            key = interface.key("action_mask", m)
+            step.mask[list(masks), m, : acted.count] = check.allowed(acted, [*masks.values()], key)
+
+
+def _must_see(result: Result) -> bool:
+    """A game that goes on shows something to somebody."""
+    return not result.terminated and all(own is None for own in result.observations)
+
+
+def _mask_in(observation: Any, info: Any) -> Any:
+    if isinstance(observation, dict) and "action_mask" in observation:
+        return observation["action_mask"]
+    return info.get("action_mask")

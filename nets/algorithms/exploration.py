@@ -1,0 +1,55 @@
+"""From a network's outputs [..., A] to actions [...]. `allowed` is a mask of the outputs' shape."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ...envs.episodes import random_actions
+
+SAMPLED_EPSILON = 0.05  # What "sampled" means for Q-values, as in DQN's own evaluation.
+
+
+class Epsilon(BaseModel, frozen=True, allow_inf_nan=False):
+    """It starts at `start`, and each episode or step multiplies it by `decay`, down to `floor`."""
+
+    each: Literal["episode", "step"] = "episode"
+    start: float = Field(default=1.0, ge=0, le=1)
+    decay: float = Field(default=1.0, gt=0, le=1)
+    floor: float = Field(default=0.0, ge=0, le=1)
+
+    def after(self, episodes: int, steps: int = 0) -> float:
+        count = episodes if self.each == "episode" else steps
+        return max(self.start * self.decay**count, self.floor)
+
+
+def best(outputs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    return np.where(allowed, outputs, -np.inf).argmax(axis=-1)
+
+
+def epsilon_greedy(
+    greedy: np.ndarray,
+    allowed: np.ndarray | int,
+    epsilon: float,
+    rng: np.random.Generator,
+    together: bool = False,
+) -> np.ndarray:
+    """Each action is replaced by a random one with that chance or, `together`, each game's.
+
+    Where every action is allowed, `allowed` may be their number.
+    """
+    if not epsilon:
+        return greedy
+    explores = rng.random((len(greedy), 1) if together else greedy.shape) < epsilon
+    if isinstance(allowed, int):
+        return np.where(explores, rng.integers(allowed, size=greedy.shape), greedy)
+    return np.where(explores, random_actions(allowed, rng), greedy)
+
+
+def choose(
+    outputs: np.ndarray, allowed: np.ndarray, epsilon: float | None, rng: np.random.Generator
+) -> np.ndarray:
+    """ε-greedy on values or, with no `epsilon`, a draw from the softmax of logits."""
+    if epsilon is None:  # The best of the logits plus Gumbel noise is such a draw.
+        return best(outputs + rng.gumbel(size=outputs.shape).astype(np.float32), allowed)
+    return epsilon_greedy(best(outputs, allowed), allowed, epsilon, rng)

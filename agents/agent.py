@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..broker import Message
+from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
 from ..broker.protocol.records import attributes_of, set_attributes
 from . import policy
 from .budget import Budget
@@ -120,12 +121,12 @@ class Agent:
     def log(self, **metrics: Any) -> None:
         """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
         row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
-        self.__context.report("metrics", row)
+        self.__context.report(MetricsRow(row))
 
     def save_policy(self, net: Any) -> None:
         """Writes the weights of a torch module into the run folder."""
         card = {"policy": self.policy_name, "net": policy.path_to(net, self), "names": self.peers()}
-        self.__context.report("policy", *policy.export(net), card)
+        self.__context.report(PolicyFile(*policy.export(net), card))
 
     def finish(self) -> None:
         """Cancels this agent's timers. It still answers messages."""

@@ -3,23 +3,23 @@
 import heapq
 import re
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
 from ..broker import Message, encode
-from ..broker.protocol.frames import (
+from ..broker.protocol.envelopes import (
     MAX_FIELD,
     PER_MESSAGE,
     WINDOW,
-    Frame,
     check,
     encode_content,
     seal,
     weight,
     with_content,
 )
+from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
 
 _MOST_UNPOSTED = WINDOW // 4  # So much mail is posted at once, even from within a hook.
 _MANY_REPORTS = 1000
@@ -27,12 +27,12 @@ _NO_FIELDS = (None,) * 9
 
 
 class Context:
-    def __init__(self, name: str, names: list[str]) -> None:
+    def __init__(self, name: str, names: Iterable[str]) -> None:
         self.name, self.names = name, sorted(names, key=_name_order)
         self.outbox: list[Message] = []
         self.outbox_size = 0
         self.when_full: Callable[[], None] = lambda: None
-        self.reports: list[Frame] = []
+        self.reports: list[MetricsRow | PolicyFile] = []
         self.topics: set[str] = set()
         self.topic_changes: dict[str, bool] = {}  # What the broker has yet to hear.
         self.timers: dict[int, tuple[float, bytes]] = {}
@@ -91,13 +91,13 @@ class Context:
         (self.topics.add if wanted else self.topics.discard)(topic)
         self.topic_changes[topic] = wanted
 
-    def report(self, *report: Any) -> None:
+    def report(self, report: MetricsRow | PolicyFile) -> None:
         self.reports.append(report)
         is_in_hook = self.closed_in != "setup" and get_ident() == self._thread
         if len(self.reports) >= _MANY_REPORTS and is_in_hook:
             self.when_full()
 
-    def take_reports(self) -> list[Frame]:
+    def take_reports(self) -> list[MetricsRow | PolicyFile]:
         reports = self.reports.copy()
         del self.reports[: len(reports)]  # Another thread may have added one since.
         return reports

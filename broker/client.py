@@ -10,7 +10,18 @@ from typing import Any
 
 from .message import Message
 from .protocol.codec import decode
-from .protocol.frames import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
+from .protocol.envelopes import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
+from .protocol.frames.mail import (
+    Accepted,
+    Goodbye,
+    Hello,
+    Inquire,
+    Mail,
+    Submit,
+    ToClient,
+    Unhandled,
+    Welcome,
+)
 from .transport.sockets import Link
 
 _HELLO_SECONDS = 0.05  # After so much silence, there may be a new broker that does not know us.
@@ -29,7 +40,7 @@ class Client:
         self._is_live = is_live
         # Not `immediate`: with that, libzmq drops what has come but is unread when a broker ends.
         self._link = Link(endpoint, address)
-        self._link.send("hello")
+        self._link.send(Hello())
         self._sent = 0
         self._unacknowledged: deque[tuple[int, Message]] = deque()
         self._unacknowledged_size = 0
@@ -82,7 +93,7 @@ class Client:
         with suppress(Undelivered):  # The message may have finished the run.
             while seconds > 0 and time.monotonic() < give_up:
                 self._has_unhandled, asked_at = None, time.monotonic()
-                self._link.send("inquire")
+                self._link.send(Inquire())
                 if self._wait(lambda: self._has_unhandled is not None, asked_at + 0.5):
                     if not self._has_unhandled:
                         break
@@ -91,7 +102,7 @@ class Client:
         self.flush()
 
     def close(self) -> None:
-        self._link.send("goodbye")
+        self._link.send(Goodbye())
         self._link.close(linger=0.1 if self._is_live() else 0)
 
     def _submit(self, message: Message, timeout: float | None = None) -> None:
@@ -104,7 +115,7 @@ class Client:
         self._sent += 1
         self._unacknowledged.append((self._sent, envelope))
         self._unacknowledged_size += weight(envelope)
-        self._link.send("submit", self._sent, envelope)
+        self._link.send(Submit(self._sent, envelope))
 
     def _may_send(self) -> bool:
         return self._welcomed and self._unacknowledged_size < WINDOW
@@ -116,29 +127,30 @@ class Client:
                 return False
             # A run that has yet to open keeps each hello, and may wait hours for its machines.
             silence = _HELLO_SECONDS * (1 if self._welcomed else 10)
-            if frame := self._link.receive(min(left, silence)):
-                self._take(*frame)
+            if row := self._link.receive(min(left, silence)):
+                self._take(ToClient.read(row))
             elif not is_live:  # Only now, as its last frames may have come after the last look.
                 raise Undelivered("the run has ended")
             elif is_live := self._is_live():
-                self._link.send("hello")
+                self._link.send(Hello())
         return True
 
-    def _take(self, kind: str, body: Any) -> None:
-        if kind == "welcome":
-            # Resend to a new broker only: a timer floods one that is merely busy.
-            self._welcomed = True
-            for number, envelope in self._unacknowledged:
-                if number > body:
-                    self._link.send("submit", number, envelope)
-        elif kind == "accepted":
-            while self._unacknowledged and self._unacknowledged[0][0] <= body:
-                self._unacknowledged_size -= weight(self._unacknowledged.popleft()[1])
-        elif kind == "unhandled":
-            self._has_unhandled = body
-        else:
-            for answer in envelopes(body):
-                self._take_answer(answer)
+    def _take(self, frame: ToClient) -> None:
+        match frame:
+            case Accepted(last):
+                while self._unacknowledged and self._unacknowledged[0][0] <= last:
+                    self._unacknowledged_size -= weight(self._unacknowledged.popleft()[1])
+            case Mail(rows):
+                for answer in envelopes(rows):
+                    self._take_answer(answer)
+            case Welcome(last):
+                # Resend to a new broker only: a timer floods one that is merely busy.
+                self._welcomed = True
+                for number, envelope in self._unacknowledged:
+                    if number > last:
+                        self._link.send(Submit(number, envelope))
+            case Unhandled(has_any):
+                self._has_unhandled = has_any
 
     def _take_answer(self, answer: Message) -> None:
         """Drops the second answer that a request may get after a recovery."""

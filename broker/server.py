@@ -8,20 +8,30 @@ from typing import Any
 
 from .message import Message
 from .protocol.codec import encode
-from .protocol.frames import (
+from .protocol.envelopes import (
     AGENT_PREFIX,
     BROKER,
     LAUNCHER,
     REMOTE_PREFIX,
-    Frame,
     check,
     check_batch,
     client_name,
     envelopes,
-    from_parts,
-    pack,
     singly,
-    unpack,
+)
+from .protocol.frames import Frame, Row, broker, pack, unpack
+from .protocol.frames.agent import Failed, Fingerprint
+from .protocol.frames.mail import (
+    FromClient,
+    Goodbye,
+    Hello,
+    Inquire,
+    Mail,
+    Post,
+    Submit,
+    Unhandled,
+    Welcome,
+    from_parts,
 )
 from .routing import outside
 from .routing.journal import Journal
@@ -38,14 +48,14 @@ BURST = 64  # Frames read before any is sent on, so that a busy receiver gets th
 class Server:
     """Serves agents, clients and plain `REQ` sockets, and relays the launcher's orders."""
 
-    def __init__(self, job: dict[str, Any]) -> None:
-        allow_open_files(len(job["roles"]))  # Its fork server may be older than the plan.
-        self.local, self.publisher = RouterSocket(job["requests"]), Publisher(job["publications"])
-        self.remote = CurveServer(job["listen"], Keys(*job["keys"])) if "listen" in job else None
+    def __init__(self, job: broker.BrokerJob) -> None:
+        allow_open_files(len(job.roles))  # Its fork server may be older than the plan.
+        self.local, self.publisher = RouterSocket(job.requests), Publisher(job.publications)
+        self.remote = CurveServer(job.listen, Keys(*job.keys)) if job.listen and job.keys else None
         self.serving = True
-        self.router = Router(job["roles"], job["mailbox_bytes"], TrafficCounter(job["record"]))
-        self.journal = Journal(Path(job["journal"]), job["segment"])
-        self._must_finish = job["must_finish"]
+        self.router = Router(job.roles, job.mailbox_bytes, TrafficCounter(job.record))
+        self.journal = Journal(Path(job.journal), job.segment)
+        self._must_finish = job.must_finish
         self._set_aside: dict[outside.Key, str] = {}
         self._inquirers: set[str] = set()  # Clients that ask whether their mail has been handled.
         self._addresses: dict[str, bytes] = {}
@@ -55,14 +65,14 @@ class Server:
         self._restored = self._open = self._takes_clients = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
-        self._ending: Frame | None = None
+        self._quiet: broker.Quiet | None = None
         self._is_stirred = True
 
     def step(self, patience: float | None) -> None:
         """Waits that long for a frame, takes in a burst of them, and sends all that is due."""
         if self.remote and self._restored:
             wait_for_any([self.local, self.remote], patience)
-            self._read(self.remote, self._from_afar, patience := 0)
+            self._read(self.remote, self._from_remote, patience := 0)
         self._read(self.local, self._admit, patience)
         if self._open:
             self._send_due_frames()
@@ -89,7 +99,7 @@ class Server:
 
     def _admit(self, address: bytes, parts: list[memoryview]) -> None:
         if address == LAUNCHER:
-            self._obey(unpack(parts[0]))
+            self._obey(broker.ToBroker.read(unpack(parts[0])))
         elif self._restored and address.startswith(AGENT_PREFIX):
             self._from_agent(address, from_parts(parts[0], iter(parts[1:])))
         elif self._takes_clients:
@@ -102,81 +112,81 @@ class Server:
         for arrival in early:
             self._admit(*arrival)
 
-    def _obey(self, frame: Frame) -> None:
+    def _obey(self, frame: broker.ToBroker) -> None:
         match frame:
-            case ("tell", address, order):
+            case broker.Tell(address, order):
                 self._way_to(address).send(address, order)
-            case ("restore", snapshot, set_aside):
+            case broker.Restore(snapshot, set_aside):
                 self._set_aside = {(sender, number): why for sender, number, why in set_aside}
                 self.router.requests.pause(self.router.now, True)
                 if snapshot:
                     self._restore(unpack(snapshot))
                 self._restored = True
                 self._admit_early()
-            case ("register", name, address, topics, fresh):
+            case broker.Register(name, address, topics, fresh):
                 self._registered.pop(self._addresses.get(name, b""), None)
                 self._addresses[name], self._registered[address] = address, name
                 self.router.register(name, topics, fresh)
-            case ("open", takes_clients):
+            case broker.Open(takes_clients):
                 for number, envelope in self.journal.replay(self.router.now):
                     refusal = self._set_aside.get((envelope.sender, number))
                     self.router.submit(number, envelope, refusal)
                 for story in self.journal.damage:
-                    self.local.send(LAUNCHER, ("damage", story))
+                    self.local.send(LAUNCHER, broker.JournalDamaged(story))
                 self._open, self._takes_clients = True, takes_clients
                 self._admit_early()
-            case ("pause", is_paused):
+            case broker.Pause(is_paused):
                 self.router.requests.pause(self.router.now, is_paused)
-            case ("withdraw", name, sender, checksum, refusal):
-                self._withdraw(name, sender, checksum, refusal)
-            case ("withdraw if plain", name, sender, checksum, refusal) if sender in self._plain:
-                self._withdraw(name, sender, checksum, refusal)  # No later broker can answer it.
-            case ("snapshot",):
+            case broker.Withdraw(name, message, reason, only_from_req):
+                if message[0] in self._plain or not only_from_req:
+                    self._withdraw(name, message, reason)
+            case broker.TakeSnapshot():
                 self._is_stirred = not self.router.quiet
                 self._send_digest()
-                self._report_ending()
+                self._report_quiet()
                 snapshot = pack(self.router.state_dict())
-                self.local.send(LAUNCHER, ("snapshot", snapshot, self.journal.start_segment()))
-            case ("rebind",):
+                self.local.send(LAUNCHER, broker.Snapshot(snapshot, self.journal.start_segment()))
+            case broker.Rebind():
                 self.local.rebind()
                 self.publisher.rebind()
-            case ("exit",):
+            case broker.Exit():
                 self.serving = False
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.router.load_state_dict(state)
         for key, name, envelope in outside.in_mailboxes(state) if self._set_aside else ():
             if key in self._set_aside:
-                self._withdraw(name, key[0], outside.checksum(envelope), self._set_aside[key])
+                self._withdraw(name, (key[0], outside.checksum(envelope)), self._set_aside[key])
 
-    def _withdraw(self, name: str, sender: str, checksum: int, refusal: str) -> None:
+    def _withdraw(self, name: str, message: Fingerprint, refusal: str) -> None:
+        sender, checksum = message
         for place, envelope in enumerate(self.router.agents[name].mailbox):
             if envelope.sender == sender and outside.checksum(envelope) == checksum:
                 self.router.withdraw(name, place, refusal)
                 return
 
-    def _from_agent(self, address: bytes, frame: Frame) -> None:
-        if frame[0] != "post":
-            self.local.send(LAUNCHER, ("report", address, frame))
+    def _from_agent(self, address: bytes, row: Row) -> None:
+        if not Post.is_kind_of(row):
+            self.local.send(LAUNCHER, broker.Report(address, row))
         elif name := self._registered.get(address):
             self._is_stirred = True
-            self.router.post(name, envelopes(frame[1]), *frame[2:])
+            _, mail, handled, busy, finished, topics = row  # Unpacking is cheaper than `read`.
+            self.router.post(name, envelopes(mail), handled, busy, finished, topics)
 
-    def _from_afar(self, address: bytes, parts: list[memoryview]) -> None:
+    def _from_remote(self, address: bytes, parts: list[memoryview]) -> None:
         """An invitation reaches only the names that the launcher gave to remote addresses."""
         if not address.startswith(REMOTE_PREFIX):
             self.router.traffic.dropped += 1
             return
         try:
-            frame = from_parts(parts[0], iter(parts[1:]))
-            for row in frame[1] if frame[0] == "post" else ():
-                check_batch(Message._make(row))
-            self._from_agent(address, frame)
+            row = from_parts(parts[0], iter(parts[1:]))
+            if Post.is_kind_of(row):
+                for envelope in Post.read(row).mail:
+                    check_batch(Message._make(envelope))
+            self._from_agent(address, row)
         except (ValueError, TypeError, LookupError) as error:
             self._registered.pop(address, None)
-            self._from_agent(
-                address, ("failed", f"the broker refused its frame: {error}", False, None)
-            )
+            self._from_agent(address, Failed(f"the broker refused its frame: {error}", False, None))
 
     def _way_to(self, address: bytes) -> RouterSocket:
         return self.remote if self.remote and address.startswith(REMOTE_PREFIX) else self.local
@@ -191,7 +201,7 @@ class Server:
             if route:
                 self._from_req(name, route, parts[len(route) :])
             else:
-                self._from_client(name, unpack(parts[0]))
+                self._from_client(name, FromClient.read(unpack(parts[0])))
         except (ValueError, TypeError) as error:
             self.router.traffic.dropped += 1
             reason = encode(str(error))
@@ -199,29 +209,27 @@ class Server:
             if route:
                 self.local.answer_req(route, _fields(answer))
             else:
-                self.local.send(address, ("mail", [answer]))
+                self.local.send(address, Mail([answer]))
             if name not in self.router.clients:
                 del self._addresses[name]
 
-    def _from_client(self, name: str, frame: Frame) -> None:
+    def _from_client(self, name: str, frame: FromClient) -> None:
         match frame:
-            case ("hello",):
+            case Hello():
                 self._welcome(name)
-            case ("submit", int(number), row):
+            case Submit(number, row):
                 envelope = check(Message._make(row)._replace(sender=name))
                 self._welcome(name)  # After a recovery, this may come before any hello.
                 self._submit(number, envelope)
-            case ("inquire",):
+            case Inquire():
                 self._welcome(name)
                 self._inquirers.add(name)
-            case ("goodbye",):
+            case Goodbye():
                 self._dismiss(name)
-            case _:
-                raise ValueError("unknown frame")
 
     def _welcome(self, name: str) -> None:
         if not ((client := self.router.clients.get(name)) and client.connected):
-            self.local.send(self._addresses[name], ("welcome", self.router.greet(name)))
+            self.local.send(self._addresses[name], Welcome(self.router.greet(name)))
 
     def _from_req(self, name: str, route: list[bytes], body: list[memoryview]) -> None:
         if len(body) > 1 or not isinstance(fields := unpack(body[0]), dict):
@@ -258,22 +266,22 @@ class Server:
                 elif address := self._addresses.get(name):
                     self._way_to(address).send(address, frame)
         except Overflow as overflow:
-            self.local.send(LAUNCHER, ("overflow", str(overflow)))
+            self.local.send(LAUNCHER, broker.Overflowed(str(overflow)))
         while self._inquirers:  # After the mail, which may say that it has failed.
             if address := self._addresses.get(name := self._inquirers.pop()):
-                self.local.send(address, ("unhandled", router.has_unhandled_from(name)))
+                self.local.send(address, Unhandled(router.has_unhandled_from(name)))
         if router.publications:
             self._repeat_publications()
         self._digest_due = self._digest_due or router.now + DIGEST_SECONDS
         if self._digest_due <= router.now:
             self._send_digest()
-        self._report_ending()
+        self._report_quiet()
 
     def _answer_req(self, name: str, frame: Frame) -> None:
         """A `REQ` socket takes one reply: the final answer to a request, else a confirmation."""
         route, asked = self._plain[name]
-        if frame[0] == "mail":
-            answer = next((a for a in frame[1] if a.is_final_answer), None)
+        if isinstance(frame, Mail):
+            answer = next((a for a in envelopes(frame.mail) if a.is_final_answer), None)
         elif asked.performative != "request":
             answer = asked.answer(BROKER, "confirm", encode(None))
         else:
@@ -289,25 +297,25 @@ class Server:
         self.router.publications.clear()
 
     def _send_digest(self) -> None:
-        news = self.router.traffic.digest(), self.router.directory(), self._is_stirred
-        self.local.send(LAUNCHER, ("digest", *news))
+        self.local.send(LAUNCHER, self.router.traffic.digest())
+        self.local.send(LAUNCHER, broker.Directory(self.router.directory(), self._is_stirred))
         self._digest_due = None
 
-    def _report_ending(self) -> None:
-        router, ending = self.router, None
+    def _report_quiet(self) -> None:
+        router, quiet = self.router, None
         if router.quiet and (router.finished or self._must_finish):
-            ending = (bool(router.finished), router.waits())
-        if ending != self._ending:
-            self._ending = ending
-            self.local.send(LAUNCHER, ("ending", ending))
+            quiet = broker.Quiet(bool(router.finished), router.waits())
+        if quiet != self._quiet:
+            self._quiet = quiet
+            self.local.send(LAUNCHER, quiet or broker.Active())
 
 
 def _fields(envelope: Message) -> dict[str, Any]:
     return {field: value for field, value in envelope._asdict().items() if value is not None}
 
 
-def main(job: dict[str, Any]) -> None:
-    server = Server(job)
+def main(job: Row) -> None:
+    server = Server(broker.BrokerJob.read(job))
     while server.serving:
         server.step(server.patience())
     server.close()

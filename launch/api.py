@@ -8,6 +8,7 @@ from typing import Any
 
 from ..broker.client import Client, Undelivered
 from ..broker.errors import BadInput
+from ..broker.protocol.frames.control import Swap
 from .control import Control
 from .storage.files import read_json
 from .storage.folder import PathLike, RunFolder
@@ -35,7 +36,7 @@ class Run(Client):
         self, agent: str, target: str, set: list[str] | None = None, fresh: bool = False
     ) -> dict[str, Any]:
         with Control(self._folder) as control:
-            return control.ask("swap", agent, target, str(Path.cwd()), set or [], fresh)
+            return control.ask(Swap(agent, target, str(Path.cwd()), set or [], bool(fresh)))
 
     def agent(self, name: str) -> Any:
         """The agent object itself, in a run started with `on="inline"`."""

@@ -7,9 +7,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..broker.errors import BadInput
+from ..broker.protocol.frames import Frame
 from .backends.forkserver_client import ForkServerClient
 from .storage.folder import RunFolder
 from .storage.live import RunFailed
@@ -22,7 +23,30 @@ class ForTheQueue(BadInput):
     """The run's settings say `slurm`, so it must be submitted and not started here."""
 
 
-_ERRORS = {"bad input": BadInput, "for the queue": ForTheQueue, "failed": RunFailed}
+class _Order(NamedTuple):
+    """The launcher's first line of input, as JSON."""
+
+    call: str
+    options: dict[str, Any]
+    tethered: bool
+
+
+class _Outcome(Frame):
+    """The launcher's last line of output, as JSON after a zero byte."""
+
+
+class _Ready(_Outcome, kind="ready"):
+    folder: str
+    notes: list[str]
+
+
+class _Error(_Outcome, kind="error"):
+    name: str
+    """Of the exception's class."""
+    text: str
+
+
+_ERRORS = {kind.__name__: kind for kind in (BadInput, ForTheQueue, RunFailed)}
 
 
 @contextmanager
@@ -65,7 +89,7 @@ def start(
     Returns the launcher, the run folder and the plan's notes. A `tethered` run stops if the
     caller dies.
     """
-    order = json.dumps([call, options, tethered], default=os.fspath)
+    order = json.dumps(_Order(call, options, tethered), default=os.fspath)
     launcher = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -79,20 +103,18 @@ def start(
         launcher.stdin.flush()
         with launcher.stdout:
             output = launcher.stdout.read().decode(errors="replace")
-        outcome, text, *notes = _last_word(output)
-        if outcome != "ready":
-            raise _ERRORS[outcome](text)
+        _, marker, last = output.rpartition("\0")
+        if not marker:
+            raise RunFailed(output)
+        if isinstance(outcome := _Outcome.read(json.loads(last)), _Error):
+            raise _ERRORS[outcome.name](outcome.text)
+        ready = _Ready.read(outcome)
     except BaseException:
         launcher.terminate()
         launcher.stdin.close()
         launcher.wait()
         raise
-    return launcher, text, notes
-
-
-def _last_word(output: str) -> list[str]:
-    _, marker, word = output.rpartition("\0")
-    return json.loads(word) if marker else ["failed", word]
+    return launcher, ready.folder, ready.notes
 
 
 def main() -> None:
@@ -101,11 +123,11 @@ def main() -> None:
     from .backends.submit import is_for_the_queue, make_plan
     from .supervision.supervisor import Supervisor
 
-    def say(*words: str) -> None:
-        print("\0" + json.dumps(words), flush=True)
+    def say(outcome: _Outcome) -> None:
+        print("\0" + json.dumps(outcome), flush=True)
 
-    def let_go() -> None:
-        say("ready", str(plan.folder.path), *plan.notes)
+    def detach() -> None:
+        say(_Ready(str(plan.folder.path), plan.notes))
         with plan.folder.log("launcher").open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
@@ -115,24 +137,26 @@ def main() -> None:
         os.read(0, 1)
         supervisor.stop()
 
-    call, options, tethered = json.loads(sys.stdin.readline())
+    call, options, tethered = _Order(*json.loads(sys.stdin.readline()))
     ready = threading.Event()
     try:
         plan = make_plan(call, options)
         if is_for_the_queue(plan):
             if plan.source:
                 plan.folder.discard()
-            say("for the queue", "this is not a Slurm job. Submit one with: agentctl up --on slurm")
+            advice = "Submit one with: agentctl up --on slurm"
+            say(_Error(ForTheQueue.__name__, f"this is not a Slurm job. {advice}"))
             return
-        supervisor = Supervisor(plan, on_ready=let_go, fork_server=fork_server)
+        supervisor = Supervisor(plan, on_ready=detach, fork_server=fork_server)
         if tethered:
             threading.Thread(target=follow_tether, daemon=True).start()
         summary = supervisor.run()
     except BadInput as error:
-        say("bad input", str(error))
+        say(_Error(BadInput.__name__, str(error)))
     else:
         if not ready.is_set():
-            say("failed", summary.get("error", "the run was stopped before it was ready"))
+            text = summary.get("error", "the run was stopped before it was ready")
+            say(_Error(RunFailed.__name__, text))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from math import inf
 from typing import Any
 
 from ..broker.errors import BadInput
+from ..broker.protocol.frames.control import Answer, Command, Done, Down, Failed, Refused, Status
 from ..broker.transport.sockets import Link
 from .storage.files import read_json
 from .storage.folder import RunFolder
@@ -27,8 +28,10 @@ class Control(Link):
         super().__init__(folder.endpoint("control"), b"\x01" + os.urandom(5))
         self.folder = folder
 
-    def ask(self, *command: Any, timeout: float = inf, meanwhile: Meanwhile = lambda: None) -> Any:
-        self.send(*command)
+    def ask(
+        self, command: Command, timeout: float = inf, meanwhile: Meanwhile = lambda: None
+    ) -> Any:
+        self.send(command)
         deadline = time.monotonic() + timeout
         is_live = True
         while not (answer := self.receive(0.1)):
@@ -37,14 +40,17 @@ class Control(Link):
                 raise RunEnded(f"{self.folder} has ended")
             if (is_live := self.folder.is_live()) and time.monotonic() > deadline:
                 raise RunFailed(f"the launcher of {self.folder} does not answer. Is it suspended?")
-        outcome, body = answer
-        if outcome != "done":
-            raise (BadInput if outcome == "bad input" else RunFailed)(body)
-        return body
+        match Answer.read(answer):
+            case Done(result):
+                return result
+            case Refused(reason):
+                raise BadInput(reason)
+            case Failed(reason):
+                raise RunFailed(reason)
 
     def status(self, since: int | None = None) -> dict[str, Any]:
         """With `since`, it includes the latest messages from that number on."""
-        return self.ask("status", since, timeout=20)
+        return self.ask(Status(since), timeout=20)
 
     def down(self, seconds: float = inf, meanwhile: Meanwhile = lambda: None) -> dict[str, Any]:
         """Stops the run, waits until it is gone, and returns the summary.
@@ -54,7 +60,7 @@ class Control(Link):
         import psutil
 
         with suppress(RunEnded, psutil.NoSuchProcess):
-            pid = self.ask("down", seconds, timeout=20)
+            pid = self.ask(Down(seconds), timeout=20)
             launcher = pid and psutil.Process(pid)
             while self.folder.is_live() or (launcher and launcher.status() != psutil.STATUS_ZOMBIE):
                 meanwhile()

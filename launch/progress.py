@@ -1,7 +1,7 @@
 """What `up` and `resume` show: a live table or plain lines, and a closing summary."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,6 @@ from rich.text import Text
 from .config.plan import Plan
 from .storage.logs import LogReader
 from .storage.metrics import FACTS, Columns, apart_from_facts, columns_for
-from .supervision.supervisor import Supervisor
 from .text import clock, figure, one_line
 
 LINE_SECONDS = 5
@@ -43,14 +42,14 @@ class Progress:
         if self._redraws:
             self._live.start()
 
-    def tick(self, supervisor: Supervisor) -> None:
+    def tick(self, status: Callable[[], dict[str, Any]]) -> None:
         with suppress(OSError):  # The terminal may be gone, and the run must still end in order.
             self.show_logs()
             if self._redraws:
-                self._draw(supervisor.status())
+                self._draw(status())
             elif time.monotonic() >= self._lines_due:
                 self._lines_due = time.monotonic() + LINE_SECONDS
-                self._print_lines(supervisor.status())
+                self._print_lines(status())
 
     def end(self) -> None:
         with suppress(OSError):

@@ -4,8 +4,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
+from ...broker.protocol.frames.agent import HookEnded, HookRunning
+from ...broker.protocol.frames.mail import FromAgent
 from ..source.loading import place_in
 from .runner import Runner
 
@@ -19,7 +20,7 @@ class HookWatch:
     Whoever sends on the agent's socket must hold `lock`.
     """
 
-    def __init__(self, send: Callable[..., None]) -> None:
+    def __init__(self, send: Callable[[FromAgent], None]) -> None:
         self.lock = threading.RLock()
         self._send, self._hooks_thread = send, threading.get_ident()
         self._began = self._reported = 0.0
@@ -47,7 +48,7 @@ class HookWatch:
             self._last, self._began = (self._began, time.monotonic()), 0.0
             if self._reported:
                 self._reported = 0.0
-                self._send("hook ended")
+                self._send(HookEnded())
 
     def _watch(self, runner: Runner) -> None:
         while True:
@@ -58,11 +59,11 @@ class HookWatch:
             while self._began:
                 with self.lock:
                     if self._began and (seconds := time.monotonic() - self._began) > LONG_SECONDS:
-                        self._send("long hook", seconds, *self._details(runner, seconds))
+                        self._send(self._report(runner, seconds))
                         self._reported = seconds
                 time.sleep(LONG_SECONDS / 2)
 
-    def _details(self, runner: Runner, seconds: float) -> tuple[Any, ...]:
+    def _report(self, runner: Runner, seconds: float) -> HookRunning:
         place = place_in(sys._current_frames()[self._hooks_thread])
         state = runner.save_for_fresh_start() if self._reported < _STATE_SECONDS <= seconds else b""
-        return runner.doing(), place, runner.outside_message(), state
+        return HookRunning(seconds, runner.doing(), place, runner.outside_message(), state)

@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ...broker.errors import BadInput
-from ...broker.protocol.frames import Frame, envelopes
+from ...broker.protocol.envelopes import envelopes
+from ...broker.protocol.frames import Row
+from ...broker.protocol.frames import agent as frames
+from ...broker.protocol.frames.mail import Credit, FromAgent, Mail, ToAgent
 from ...broker.transport.curve import LINK_BROKE, CurveClient, Invitation
 from ...broker.transport.sockets import Link
 from ..agent import own_attributes
@@ -26,6 +29,7 @@ from . import device
 from .class_checks import check_attributes, check_class
 from .closing import own_environments
 from .hook_watch import HookWatch
+from .job import AgentJob
 from .rng import Generators
 from .runner import Runner
 from .spec import Spec
@@ -40,29 +44,29 @@ Section.model_rebuild()
 
 
 class Process:
-    def __init__(self, link: Link, job: dict[str, Any]) -> None:
+    def __init__(self, link: Link, job: AgentJob) -> None:
         self._link, self._watch = link, HookWatch(link.send)
         self._state = io.BytesIO()
-        self._put_off: deque[Frame] = deque()
+        self._put_off: deque[Row] = deque()
         self._flush_due = self._refusal_due = 0.0
         self._hold: int | None = None  # The number of an order that it cannot obey yet.
         self._chunks: Iterable[bytes] = ()
-        spec = Spec(**job["spec"])
-        chosen = device.choose(spec.device, job["slot"])
+        spec = Spec(**job.spec)
+        chosen = device.choose(spec.device, job.slot)
         prepare = partial(device.prepare, chosen, spec.threads)
-        self.generators = generators = Generators(job["seed"], spec.name, chosen, prepare)
-        kind, settings = spec.load(Path(job["code"]))
+        self.generators = generators = Generators(job.seed, spec.name, chosen, prepare)
+        kind, settings = spec.load(Path(job.code))
         self.bundle = Bundle.active if spec.bundle else None
         generators.install()  # Afresh, as what an import draws depends on what was loaded before.
         if spec.is_checked:
             check_class(kind)
-        context, budget = Context(spec.name, job["names"]), Budget(*job["budget"])
+        context, budget = Context(spec.name, job.names), Budget(*job.budget)
         parts = settings, context, generators, chosen, budget
         self.runner = Runner(kind(), *parts, self._send, self.bundle)
         if spec.is_checked:
             check_attributes(kind, own_attributes(self.runner.agent))
         self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
-        link.send("loaded", chosen, as_table(settings), list(type(settings).model_fields))
+        link.send(frames.Loaded(chosen, as_table(settings), list(type(settings).model_fields)))
 
     def have_own_thread(self) -> None:
         """Nothing else runs in this one, unlike inline, so a hook can be watched and can wait."""
@@ -80,10 +84,13 @@ class Process:
 
     def step(self, patience: float | None) -> bool:
         """Takes a frame, or runs some hooks. False once it is told to exit."""
-        if frame := self._put_off.popleft() if self._put_off else self._link.receive(patience):
-            if frame[0] == "exit":
+        if row := self._put_off.popleft() if self._put_off else self._link.receive(patience):
+            if Mail.is_kind_of(row):  # Nearly every frame is, so it skips `read`.
+                self.runner.take_mail(envelopes(row[1]))
+            elif frames.Exit.is_kind_of(row):
                 return False
-            self._take(frame)
+            else:
+                self._take(ToAgent.read(row))
             if patience == 0:
                 return True  # Read all that waits, so that an order passes the mail.
         if self.runner.may_run:
@@ -92,9 +99,9 @@ class Process:
                 self._try_to_hold(self._hold)
         return True
 
-    def _send(self, *frame: Any) -> None:
+    def _send(self, frame: FromAgent) -> None:
         with self._watch.lock:
-            self._link.send(*frame)
+            self._link.send(frame)
 
     def _run(self, hooks: Callable[..., Any], *arguments: Any) -> Any:
         self._watch.begin()
@@ -110,22 +117,22 @@ class Process:
             self._chunks = self._run(self.runner.save)
         except CannotSave as refusal:
             if self._hold is None or began > self._refusal_due:
-                self._link.send("unsavable", number, str(refusal))
+                self._link.send(frames.Unsavable(number, str(refusal)))
                 self._refusal_due = began + _REPEAT_SECONDS
             self._hold = number
             return
         self.runner.flush()
         self.runner.held, self._hold = True, None
-        self._link.send("held", number, hook_seconds, time.monotonic() - began)
+        self._link.send(frames.Held(number, hook_seconds, time.monotonic() - began))
 
     def _wait_for_receipt(self) -> None:
         while not self.runner.may_log:
             with self._watch.lock:
-                frame = self._link.receive(_REPEAT_SECONDS)
-            if frame and frame[0] == "recorded":
-                self._take(frame)
-            elif frame:
-                self._put_off.append(frame)
+                row = self._link.receive(_REPEAT_SECONDS)
+            if row and frames.Recorded.is_kind_of(row):
+                self._take(frames.Recorded.read(row))
+            elif row:
+                self._put_off.append(row)
 
     def _patience(self) -> float | None:
         if self.runner.has_work:
@@ -133,40 +140,39 @@ class Process:
         due = self.runner.context.next_due() if self.runner.may_run else None
         return None if due is None else max(due - time.monotonic(), 0)
 
-    def _take(self, frame: Frame) -> None:
+    def _take(self, frame: ToAgent) -> None:
         runner = self.runner
         match frame:
-            case ("mail", rows):
-                runner.take_mail(envelopes(rows))
-            case ("credit", size):
+            case Credit(size):
                 runner.take_credit(size)
-            case ("recorded", size):
+            case frames.Recorded(size):
                 runner.take_receipt(size)
-            case ("state", chunk):
+            case frames.State(chunk):
                 self._state.write(chunk)
-            case ("restore", fresh, may_drop):
+            case frames.Restore(fresh, may_drop):
                 saved, self._state = self._state.getvalue(), io.BytesIO()
                 account = runner.restore(saved, fresh, may_drop) if saved else {}
                 runner.context.topic_changes.clear()
-                self._link.send("ready", list(runner.context.topics), account)
-            case ("go", occasion, run_seconds):
+                self._link.send(frames.Ready(list(runner.context.topics), account))
+            case frames.Go(occasion, run_seconds):
                 self._hold, self._chunks = None, ()
                 self._run(runner.go, occasion, run_seconds)
-            case ("hold", number):
+            case frames.Hold(number):
                 self._try_to_hold(number)
-            case ("save",):
+            case frames.Save():
                 for chunk in self._chunks:
-                    self._link.send("state", chunk)
+                    self._link.send(frames.State(chunk))
                 self._chunks = ()
-                self._link.send("saved")
-            case ("stop",):
+                self._link.send(frames.Saved())
+            case frames.Stop():
                 self._hold = None
                 self._run(runner.stop)
-                self._link.send("stopped")
+                self._link.send(frames.Stopped())
 
 
-def main(job: dict[str, Any]) -> None:
-    link, process = _dial(job), None
+def main(row: Row) -> None:
+    job = AgentJob.read(row)
+    link, process = _connect(job), None
     with own_environments(ExitStack()):
         try:
             process = Process(link, job)
@@ -176,7 +182,7 @@ def main(job: dict[str, Any]) -> None:
         except BaseException as error:
             report_failure(link, process, error)
             # Exiting now could tell the launcher of the death before the cause.
-            while link.receive(None) != ("exit",):
+            while link.receive(None) != frames.Exit():
                 pass
 
 
@@ -187,20 +193,20 @@ def report_failure(link: Link, process: Process | None, error: BaseException) ->
         doing, outside = process.runner.doing(), process.runner.outside_message()
     story = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
     story = story.encode(errors="replace").decode()
-    link.send("failed", story, isinstance(error, BadInput), outside)
+    link.send(frames.Failed(story, isinstance(error, BadInput), outside))
 
 
-def _dial(job: dict[str, Any]) -> Link:
-    if "invitation" not in job:
-        return Link(job["requests"], job["address"])
+def _connect(job: AgentJob) -> Link:
+    if isinstance(job.broker, str):
+        return Link(job.broker, job.address)
 
     def exit_when_cut_off() -> None:
-        line.failure(None)
+        link.failure(None)
         os._exit(LINK_BROKE)
 
-    line = CurveClient(Invitation(*job["invitation"]), job["address"])
+    link = CurveClient(Invitation(*job.broker), job.address)
     threading.Thread(target=exit_when_cut_off, daemon=True).start()
-    return line
+    return link
 
 
 def _traceback(error: BaseException, doing: str | None) -> str:

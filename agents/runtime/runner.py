@@ -5,21 +5,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from pydantic import BaseModel
 
 from ...broker import CodecError, Message
 from ...broker.protocol.codec import RECORD, decoding
-from ...broker.protocol.frames import (
+from ...broker.protocol.envelopes import (
     REPORT_WINDOW,
     SINGLE,
     WINDOW,
-    Frame,
     is_client,
     singly,
     with_content,
 )
+from ...broker.protocol.frames.agent import Fingerprint, Outputs
+from ...broker.protocol.frames.mail import FromAgent, Post
 from ...broker.protocol.records import join_record
 from ...broker.routing.outside import checksum
 from ..agent import Agent, attach
@@ -48,7 +48,7 @@ class Runner:
         generators: Generators,
         device: str,
         budget: Budget,
-        send: Callable[..., Any],
+        send: Callable[[FromAgent], None],
         bundle: Bundle | None = None,
     ) -> None:
         self.agent, self.context = agent, context
@@ -62,7 +62,7 @@ class Runner:
         self._doing: Message | tuple[int, bytes] | str | None = None
         self._envelope: Message | None = None
         self._handled = self._uncredited = self._unrecorded = 0
-        self._standing: Frame = ()
+        self._standing: tuple[bool, bool] | None = None  # Busy and finished, as last posted.
         own = OwnCode(type(agent), bundle)
         self._decode = decoding({RECORD: partial(join_record, own.find)})
         context.when_full = self._flush_in_hook
@@ -147,13 +147,13 @@ class Runner:
             topics = None
             if context.topic_changes:
                 topics, context.topic_changes = context.topic_changes, {}
-            self._send("post", context.take_mail(), self._handled, *standing, topics)
+            self._send(Post(context.take_mail(), self._handled, *standing, topics))
             self._handled, self._standing = 0, standing
 
     def send_reports(self) -> None:
         reports = self.context.take_reports()
-        self._unrecorded += (size := sum(len(report[1]) + _ROW_BYTES for report in reports))
-        self._send("reports", reports, size)
+        self._unrecorded += (size := sum(len(report.data) + _ROW_BYTES for report in reports))
+        self._send(Outputs(reports, size))
 
     def stop(self) -> None:
         self.held, self.context.closed_in = True, "on_stop"
@@ -169,7 +169,7 @@ class Runner:
             return f"the timer {_brief(self._decode(doing[1]))}"
         return doing
 
-    def outside_message(self) -> tuple[str, int] | None:
+    def outside_message(self) -> Fingerprint | None:
         """The sender and checksum of the message being handled, if it is from outside the run."""
         is_outside = isinstance(self._doing, Message) and is_client(self._doing.sender)
         envelope = self._envelope

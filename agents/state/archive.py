@@ -7,7 +7,7 @@ from compression import zstd
 from typing import Any, BinaryIO
 
 from ...broker import decode, encode
-from ...broker.protocol.frames import CHUNK, chunks
+from ...broker.protocol.envelopes import CHUNK, chunks
 
 MARK = b"agentctl state 2\n"  # A state of format 1 has none.
 _OPTIONS: dict[int, int] = {

@@ -13,7 +13,8 @@ from typing import BinaryIO
 import msgpack
 
 from ..message import Message
-from ..protocol.frames import MAX_CONTENT, check, pack
+from ..protocol.envelopes import MAX_CONTENT, check
+from ..protocol.frames import pack
 
 
 def segments(folder: Path) -> dict[int, Path]:

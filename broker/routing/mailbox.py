@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ..message import Message
-from ..protocol.frames import SINGLE, singly, weight, with_content
+from ..protocol.envelopes import SINGLE, singly, weight, with_content
 
 
 class Mailbox:

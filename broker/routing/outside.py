@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..message import Message
-from ..protocol.frames import envelopes, is_client, pack, with_content
+from ..protocol.envelopes import envelopes, is_client, with_content
+from ..protocol.frames import pack
 
 type Key = tuple[str, int]
 """The sender, and its number in the journal. One that waits in a mailbox counts down from -1."""

@@ -7,17 +7,18 @@ from typing import Any
 
 from ..message import Message
 from ..protocol.codec import encode
-from ..protocol.frames import (
+from ..protocol.envelopes import (
     BROKER,
     CLIENT_PREFIX,
     DIRECTORY,
     WINDOW,
-    Frame,
     envelopes,
     singly,
     weight,
     with_content,
 )
+from ..protocol.frames import Frame
+from ..protocol.frames.mail import Accepted, Credit, Mail
 from .mailbox import Mailbox
 from .requests import OpenRequests
 from .traffic import TrafficCounter
@@ -169,9 +170,9 @@ class Router:
         while self._touched:
             agent = self._touched.pop()
             if mail := agent.mailbox.deliver():
-                yield agent.name, ("mail", mail)
+                yield agent.name, Mail(mail)
         for agent in self._creditors and [s for s in self._creditors if self._may_go_on(s)]:
-            yield agent.name, ("credit", agent.owed)
+            yield agent.name, Credit(agent.owed)
             agent.owed = 0
             self._creditors.remove(agent)
         if self._answered or self._unacknowledged:
@@ -274,10 +275,10 @@ class Router:
                 if client.answers:
                     answers = list(client.answers)
                     client.answers.clear()
-                    yield name, ("mail", answers)
+                    yield name, Mail(answers)
                 if name not in self._unacknowledged or self._still_full(client):
                     continue
-                yield name, ("accepted", client.accepted)
+                yield name, Accepted(client.accepted)
             self._unacknowledged.discard(name)
         self._answered.clear()
 

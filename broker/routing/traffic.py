@@ -3,10 +3,13 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from ..message import Message
-from ..protocol.frames import SINGLE, singly, with_content
+from ..protocol.envelopes import SINGLE, singly, with_content
+from ..protocol.frames.broker import Digest
+
+type Link = tuple[str, str, str | None, str | None]
+"""Performative, sender, receiver and topic."""
 
 TAIL = 200
 TAIL_BYTES = 256 << 10
@@ -19,7 +22,7 @@ class TrafficCounter:
         self.record = record
         self.dropped = 0
         self.latencies: deque[float] = deque(maxlen=TAIL)
-        self._links: defaultdict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0])
+        self._links: defaultdict[Link, list[int]] = defaultdict(lambda: [0, 0])
         self._latest: deque[tuple[float, Message]] = deque(maxlen=None if record else TAIL)
 
     def see(self, envelope: Message, now: float) -> None:
@@ -36,15 +39,15 @@ class TrafficCounter:
             link[1] += sum(map(len, content))
         self._latest.append((now, envelope))
 
-    def digest(self) -> dict[str, Any]:
+    def digest(self) -> Digest:
         """What has happened since the last digest."""
-        digest = {
-            "links": [(*key, *totals) for key, totals in self._links.items()],
-            "latencies": list(self.latencies),
-            "dropped": self.dropped,
-            "tail": self._tail(),
-            "recording": list(self._newest_first())[::-1] if self.record else [],
-        }
+        digest = Digest(
+            links=[(*key, messages, size) for key, (messages, size) in self._links.items()],
+            latencies=list(self.latencies),
+            dropped=self.dropped,
+            tail=self._tail(),
+            recording=list(self._newest_first())[::-1] if self.record else [],
+        )
         self.__init__(self.record)
         return digest
 

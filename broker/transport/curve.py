@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self, override
 
 import zmq
 
-from ..protocol.frames import Frame, from_parts
+from ..protocol.frames import Row
+from ..protocol.frames.mail import from_parts
 from .sockets import Link, RouterSocket, Socket
 
 MAX_FRAME = 1 << 30
@@ -126,7 +127,7 @@ class CurveClient(_InPieces, Link):
         )
 
     @override
-    def receive(self, timeout: float | None) -> Frame | None:
+    def receive(self, timeout: float | None) -> Row | None:
         if (first := self.first_part(timeout)) is None:
             return None
         parts = _joined([first, *(self._other_parts() if self.raw.rcvmore else ())])

@@ -10,7 +10,8 @@ from typing import Any, Self
 
 import zmq
 
-from ..protocol.frames import Frame, from_parts, pack, to_parts
+from ..protocol.frames import Frame, Row, pack
+from ..protocol.frames.mail import from_parts, to_parts
 
 # pyzmq's flags are enums, and each use of one costs more than a small send.
 NOBLOCK, MORE, POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.POLLIN)
@@ -96,13 +97,13 @@ class Link(Socket):
         super().__init__(zmq.DEALER, routing_id=address, **options)
         self._open(endpoint)
 
-    def send(self, *frame: Any) -> None:
+    def send(self, frame: Frame) -> None:
         try:
             self._send_parts(to_parts(frame), NOBLOCK)
         except zmq.Again:  # The link has broken, and is one that never redials.
             return
 
-    def receive(self, timeout: float | None) -> Frame | None:
+    def receive(self, timeout: float | None) -> Row | None:
         data = self.first_part(timeout)
         return None if data is None else from_parts(data, self._further_parts())
 
@@ -121,7 +122,7 @@ class RouterSocket(Socket):
         super().__init__(zmq.ROUTER, router_handover=1, backlog=1024, **options)
         self._open(endpoint)
 
-    def send(self, address: bytes, frame: Frame) -> None:
+    def send(self, address: bytes, frame: Row) -> None:
         self.raw.send(address, MORE)
         self._send_parts(to_parts(frame))
 

@@ -1,8 +1,7 @@
 """A process that imports the libraries once, then forks a child for each job on its stdin.
 
-Before the jobs comes a message that names the run's log and sockets. It reports on its children on
-stdout. When stdin closes, because the launcher has ended in any way at all, it kills them. It
-starts no thread and makes no socket, so forking it is safe.
+It reports on its children on stdout. When stdin closes, because the launcher has ended in any way
+at all, it kills them. It starts no thread and makes no socket, so forking it is safe.
 """
 
 import atexit
@@ -18,11 +17,50 @@ import sys
 import tempfile
 import threading
 import traceback
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import msgpack
 
+from ...broker.protocol.frames import Frame, Row
+
 _POLL_SECONDS = 0.05
+
+
+class Order(Frame):
+    """To a fork server."""
+
+
+class Configure(Order, kind="configure"):
+    """The first order: paths of the run that it serves."""
+
+    sockets: bytes
+    log: bytes
+
+
+class Fork(Order, kind="fork"):
+    address: bytes
+    log: bytes
+    job: Row
+    """A `Job`."""
+
+
+class Event(Frame):
+    """From a fork server, about one of its children."""
+
+
+class Started(Event, kind="started"):
+    address: bytes
+    pid: int
+
+
+class Frozen(Event, kind="frozen"):
+    address: bytes
+    is_frozen: bool
+
+
+class Exited(Event, kind="exited"):
+    address: bytes
+    code: int
 
 
 class Server:
@@ -37,21 +75,22 @@ class Server:
         self._wakeup, self._wakeup_end = os.pipe()
         self._unread = msgpack.Unpacker()
 
-    def settle(self) -> bytes:
+    def configure(self) -> bytes:
         """Returns the folder of the sockets."""
-        while not (run := next(self._unread, None)):
+        while not (row := next(self._unread, None)):
             if not self._read():
                 os._exit(0)
-        _write_to(run["log"])
-        return run["sockets"]
+        order = Configure.read(row)
+        _write_to(order.log)
+        return order.sockets
 
     def serve(self) -> None:
         os.set_blocking(self._wakeup_end, False)
         signal.set_wakeup_fd(self._wakeup_end, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         while True:
-            for job in self._unread:
-                self._fork(job)
+            for row in self._unread:
+                self._fork(Fork.read(row))
             # macOS sends no SIGCHLD when a child continues.
             patience = _POLL_SECONDS if self._stopped else None
             readable, _, _ = select.select([self._jobs, self._wakeup], [], [], patience)
@@ -71,29 +110,29 @@ class Server:
         self._unread.feed(data := os.read(self._jobs, 1 << 16))
         return bool(data)
 
-    def _fork(self, job: dict[str, Any]) -> None:
+    def _fork(self, order: Fork) -> None:
         if pid := os.fork():
             with contextlib.suppress(OSError):  # Both do it, so the group exists whoever is first.
                 os.setpgid(pid, pid)
-            self._children[pid] = job["address"]
-            self._report(job["address"], "started", pid)
+            self._children[pid] = order.address
+            self._report(Started(order.address, pid))
             return
         try:
-            self._become(job)
+            self._become(order)
         finally:
             os._exit(1)
 
-    def _become(self, job: dict[str, Any]) -> NoReturn:
+    def _become(self, order: Fork) -> NoReturn:
         os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for fd in (self._jobs, self._events, self._lifeline_end, self._wakeup, self._wakeup_end):
             os.close(fd)
-        _write_to(job["log"])
+        _write_to(order.log)
         if not self._spawn:
-            run(job, self._lifeline)
+            run(order.job, self._lifeline)
         with tempfile.TemporaryFile() as file:
-            file.write(msgpack.packb(job))
+            file.write(msgpack.packb(order.job))
             file.seek(0)
             os.dup2(file.fileno(), 0)
         os.set_inheritable(self._lifeline, True)
@@ -107,16 +146,16 @@ class Server:
                 return
             (self._stopped.add if os.WIFSTOPPED(status) else self._stopped.discard)(pid)
             if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
-                self._report(self._children[pid], "frozen", os.WIFSTOPPED(status))
+                self._report(Frozen(self._children[pid], os.WIFSTOPPED(status)))
             else:
                 kill_group(pid, signal.SIGKILL)  # Whatever the agent itself started.
-                self._report(self._children.pop(pid), "exited", os.waitstatus_to_exitcode(status))
+                self._report(Exited(self._children.pop(pid), os.waitstatus_to_exitcode(status)))
 
-    def _report(self, *event: Any) -> None:
+    def _report(self, event: Event) -> None:
         os.write(self._events, msgpack.packb(event))
 
 
-def _write_to(path: str | bytes) -> None:
+def _write_to(path: bytes) -> None:
     log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
@@ -128,13 +167,13 @@ def kill_group(pid: int, how: signal.Signals) -> None:
         os.killpg(pid, how)
 
 
-def run(job: dict[str, Any], lifeline: int) -> NoReturn:
+def run(job: Row, lifeline: int) -> NoReturn:
     threading.Thread(target=_die_with_server, args=(lifeline,), daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, encoding="utf-8", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     code = 1
     try:
-        importlib.import_module(job["module"]).main(job)
+        importlib.import_module(job[0]).main(job)
         code = 0
     except BaseException:
         traceback.print_exc()
@@ -166,7 +205,7 @@ def main(mode: str, *arguments: str) -> None:
         for module in arguments if mode == "fork" else ():
             importlib.import_module(module)
     finally:
-        sockets = server.settle()  # An import's traceback belongs in the log.
+        sockets = server.configure()  # An import's traceback belongs in the log.
     gc.freeze()  # Otherwise each child's collector would touch, and so copy, these pages.
     gc.enable()
     with contextlib.suppress(BrokenPipeError):

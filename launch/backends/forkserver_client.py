@@ -8,9 +8,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgpack
+
+from .forkserver import Configure, Event, Order
 
 # macOS's system libraries do not survive a fork.
 START_METHOD = os.environ.get("AGENTCTL_START", "spawn" if sys.platform == "darwin" else "fork")
@@ -23,7 +24,7 @@ _ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD
 
 
 class ForkServerClient:
-    """It starts to import at once, before it is told with `settle` which run it serves."""
+    """It starts to import at once, before it is told with `configure` which run it serves."""
 
     def __init__(self, kind: str, deaf_to: Sequence[int] = ()) -> None:
         """`kind` is "plain" or "torch". Its processes will ignore the signals `deaf_to`."""
@@ -45,20 +46,20 @@ class ForkServerClient:
         self._unpacker = msgpack.Unpacker()
         os.set_blocking(self.events, False)
 
-    def settle(self, sockets: Path, log: Path) -> None:
-        self.send({"sockets": os.fsencode(sockets), "log": os.fsencode(log)})
+    def configure(self, sockets: Path, log: Path) -> None:
+        self.send(Configure(os.fsencode(sockets), os.fsencode(log)))
 
-    def send(self, job: dict[str, Any]) -> None:
+    def send(self, order: Order) -> None:
         with contextlib.suppress(BrokenPipeError):  # `news` will find the server dead.
-            self._pipes[0].write(msgpack.packb(job))
+            self._pipes[0].write(msgpack.packb(order))
             self._pipes[0].flush()
 
-    def news(self) -> Iterator[Any]:
-        """The address, the event and its value, for all that has happened to its children."""
+    def news(self) -> Iterator[Event]:
+        """What has happened to its children since the last call."""
         with contextlib.suppress(BlockingIOError):
             self._unpacker.feed(data := os.read(self.events, 1 << 16))
             self.has_ended = not data
-        return iter(self._unpacker)
+        return map(Event.read, self._unpacker)
 
     def hang_up(self) -> None:
         """The server then kills its children, and ends."""

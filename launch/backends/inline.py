@@ -18,9 +18,11 @@ import zmq
 from ...agents import Agent
 from ...agents.runtime import process as agent_process
 from ...agents.runtime.closing import own_environments
+from ...agents.runtime.job import AgentJob
 from ...agents.runtime.rng import global_state, set_global_state
 from ...agents.source.loading import place_in
-from ...broker.protocol.frames import BROKER
+from ...broker.protocol.envelopes import BROKER
+from ...broker.protocol.frames.broker import BrokerJob, Job
 from ...broker.server import Server
 from ...broker.transport.sockets import Link, Socket, wait_for_any
 from ..config.topology import MAX_AGENTS
@@ -65,8 +67,8 @@ class Turn(Process):
 
 
 class BrokerTurn(Turn):
-    def __init__(self, job: dict[str, Any]) -> None:
-        super().__init__(BROKER, job["address"], "inline", pid=os.getpid())
+    def __init__(self, address: bytes, job: BrokerJob) -> None:
+        super().__init__(BROKER, address, "inline", pid=os.getpid())
         self._server = Server(job)
 
     @property
@@ -87,9 +89,9 @@ class BrokerTurn(Turn):
 class AgentTurn(Turn):
     """Each has the global generators and its stored modules to itself during its turn."""
 
-    def __init__(self, name: str, job: dict[str, Any], context: zmq.Context[Any]) -> None:
-        super().__init__(name, job["address"], "inline", pid=os.getpid())
-        self._job, self._link = job, Link(job["requests"], job["address"], context=context)
+    def __init__(self, name: str, job: AgentJob, context: zmq.Context[Any]) -> None:
+        super().__init__(name, job.address, "inline", pid=os.getpid())
+        self._job, self._link = job, Link(str(job.broker), job.address, context=context)
         self._process: agent_process.Process | None = None
         self._failed = False
 
@@ -153,10 +155,12 @@ class InlineProcesses(Processes):
         import torch  # noqa: F401  It must be there before its generator is seeded.
 
     @override
-    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
-        self._turns.append(
-            turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job, self._context)
-        )
+    def start(self, process: Process, job: Job, log: Path) -> Process:
+        if isinstance(job, BrokerJob):
+            turn = BrokerTurn(process.address, job)
+        else:
+            turn = AgentTurn(process.name, AgentJob.read(job), self._context)
+        self._turns.append(turn)
         return turn
 
     @override

@@ -8,8 +8,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...agents.runtime.job import AgentJob
+from ...agents.runtime.spec import Spec
 from ...broker.errors import BadInput
-from ...broker.protocol.frames import PROTOCOL, REMOTE_PREFIX, Frame
+from ...broker.protocol.envelopes import REMOTE_PREFIX
+from ...broker.protocol.frames import machine as frames
 from ...broker.transport.curve import PIECE, CurveClient, Invitation
 from ...broker.transport.open_files import allow_open_files
 from ..storage import sources
@@ -33,7 +36,7 @@ class Lender:
     ) -> None:
         self._signals: list[int] = []
         self._invitation, self._device, self._say = invitation, device, say
-        self._hello = {"protocol": PROTOCOL, "host": HOST, "agents": list(agents)}
+        self._hello = frames.Hello({"protocol": frames.PROTOCOL, "host": HOST, "agents": agents})
         self._address = REMOTE_PREFIX + os.urandom(8).hex().encode()
         self._running: list[Process] = []
         self._logs_sent: dict[str, int] = {}
@@ -78,38 +81,44 @@ class Lender:
     def _attend(self, give_up: float) -> str | None:
         """Serves one connection. Returns what broke it, if known, or None if the run has ended."""
         line = self._line
-        line.send("hello", self._hello)
+        line.send(self._hello)
         while True:
             self._processes.wait([line, line.events], TICK)
-            while frame := line.receive(0):
-                if frame[0] == "bye":
-                    return self._leave(frame[1])
-                self._obey(frame)
+            while row := line.receive(0):
+                if isinstance(order := frames.ToMachine.read(row), frames.Bye):
+                    return self._leave(order.refusal)
+                self._obey(order)
             if failure := line.failure(0):
                 return failure
             if not line.answered and time.monotonic() > give_up:
                 return ""
             self._report()
 
-    def _obey(self, order: Frame) -> None:
+    def _obey(self, order: frames.ToMachine) -> None:
         restore_private_folder(self._home)
         match order:
-            case ("code", files):
+            case frames.Code(files):
                 self._bundles[sources.store(files, self._home / "code")] = files
-            case ("start", kind, name, job):
-                spec = job["spec"]
-                spec["device"] = spec["device"] and (self._device or spec["device"])
-                job |= {"code": str(self._home / "code"), "log": str(self._log(name))}
-                job["invitation"] = self._invitation
-                self._restore_bundle(spec["bundle"])
-                if not self._log(name).exists():
-                    self._logs_sent[name] = 0
-                self._running.append(self._processes.start(kind, name, job))
-                self._say(f"Running {name} as {spec['target'].rpartition('/')[2]}")
-            case ("kill", address):
+            case frames.Start(server, name, job):
+                self._start(server, name, AgentJob.read(job))
+            case frames.Kill(address):
                 for process in self._running:
                     if process.address == address:
                         process.kill()
+
+    def _start(self, server: str, name: str, job: AgentJob) -> None:
+        spec = Spec(**job.spec)
+        self._restore_bundle(spec.bundle)
+        if not self._log(name).exists():
+            self._logs_sent[name] = 0
+        job = job.replace(
+            broker=self._invitation,
+            spec=job.spec | {"device": spec.device and (self._device or spec.device)},
+            code=str(self._home / "code"),
+        )
+        process = Process(name, job.address, server)
+        self._running.append(self._processes.start(process, job, self._log(name)))
+        self._say(f"Running {name} as {spec.class_name}")
 
     def _restore_bundle(self, name: str | None) -> None:
         """A cleaner of `TMPDIR` may have removed any of its files."""
@@ -122,7 +131,7 @@ class Lender:
         self._processes.end_all(0 if complaint else TIDY_SECONDS)
         self._pulse_due = 0
         self._report()
-        self._line.send("gone")
+        self._line.send(frames.Gone())
         self._line.close(linger=1)
         if complaint:
             raise BadInput(f"the run turned this machine away: {complaint}")
@@ -132,12 +141,13 @@ class Lender:
         self._processes.update()
         self._send_logs()
         while self._signals:
-            self._line.send("signal", self._signals.pop())
+            self._line.send(frames.Signal(self._signals.pop()))
         started = [p for p in self._running if p.pid or p.exit_code is not None]
         states = [(p.address, p.pid or 0, bool(p.frozen_since), p.exit_code) for p in started]
         if states != self._reported or time.monotonic() > self._pulse_due:
-            rows = [(*state, *p.usage()) for state, p in zip(states, started, strict=True)]
-            self._line.send("pulse", self._processes.cpu_seconds(), rows)
+            usages = zip(states, (process.usage() for process in started), strict=True)
+            rows = [frames.ProcessState(*state, *usage) for state, usage in usages]
+            self._line.send(frames.Heartbeat(self._processes.cpu_seconds(), rows))
             self._reported, self._pulse_due = states, time.monotonic() + PULSE_SECONDS
             self._running = [p for p in self._running if p.exit_code is None]
 
@@ -147,7 +157,7 @@ class Lender:
                 with log.open("rb") as file:
                     file.seek(sent)
                     while data := file.read(PIECE):
-                        self._line.send("log", name, data)
+                        self._line.send(frames.Log(name, data))
                     self._logs_sent[name] = file.tell()
 
     def _log(self, name: str) -> Path:

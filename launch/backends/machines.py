@@ -2,12 +2,17 @@
 
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, override
 
-from ...broker.protocol.frames import PROTOCOL, Frame
+from ...agents.runtime.job import AgentJob
+from ...broker.protocol.frames import Row
+from ...broker.protocol.frames import machine as frames
+from ...broker.protocol.frames.broker import FromBroker, Report, Tell
 from ...broker.transport.curve import LINK_BROKE
+from ...broker.transport.sockets import Link
 from ..config.plan import Plan
 from ..config.topology import matching
 from ..storage import sources
@@ -34,12 +39,12 @@ class Machine:
 @dataclass(eq=False, kw_only=True)
 class RemoteProcess(Process):
     machine: Machine
-    tell: Callable[..., None]
+    link: Link
     last_usage: tuple[float, int] = (0.0, 0)
 
     @override
     def signal(self, how: signal.Signals) -> None:
-        self.tell(self.machine.address, "kill", self.address)
+        self.link.send(Tell(self.machine.address, frames.Kill(self.address)))
 
     @override
     def usage(self) -> tuple[float, int]:
@@ -65,11 +70,11 @@ class Machines:
     def cpu_seconds(self) -> float:
         return sum(last - first for first, last in self._cpu.values())
 
-    def begin(self, tell: Callable[..., None]) -> None:
-        """A new broker is starting, and `tell` sends an order through it."""
+    def begin(self, link: Link) -> None:
+        """A new broker is starting, and `link` leads to it."""
         if self._expected is not None:
             self._expected = set(self.present)
-        self._tell, self._began = tell, time.monotonic()
+        self._link, self._began = link, time.monotonic()
         self.present, self.places = {}, {}
 
     def awaited(self) -> list[str]:
@@ -94,35 +99,39 @@ class Machines:
                 self.places[name] = machine = min(candidates, key=load.__getitem__)
                 load[machine] += 1
 
-    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
-        machine, bundle = self.places[name], job["spec"]["bundle"]
+    def start(self, server: str, name: str, job: AgentJob) -> Process:
+        machine, bundle = self.places[name], job.spec["bundle"]
         if bundle and bundle not in machine.bundles:
             machine.bundles.add(bundle)
             files = sources.stored_files(self._plan.folder.code, bundle)
-            self._tell(machine.address, "code", files)
+            self._tell(machine.address, frames.Code(files))
         self._recorder.write_log(name, b"")  # So that `logs` knows the name.
-        self._tell(machine.address, "start", kind, name, job)
+        self._tell(machine.address, frames.Start(server, name, job))
         process = RemoteProcess(
-            name, job["address"], kind, machine.host, machine=machine, tell=self._tell
+            name, job.address, server, machine.host, machine=machine, link=self._link
         )
         machine.processes[process.address] = process
         return process
 
-    def take(self, address: bytes, report: Frame) -> None:
-        """What a machine says. An invitation gives it no other commands than these."""
+    def take(self, address: bytes, report: Row) -> None:
+        """A report that is malformed is ignored."""
+        with suppress(ValueError):
+            self._take(address, frames.FromMachine.read(report))
+
+    def _take(self, address: bytes, report: frames.FromMachine) -> None:
         machine = self.present.get(address)
         match report:
-            case ("hello", {"protocol": protocol, "host": str(host), **rest}):
+            case frames.Hello({"protocol": protocol, "host": str(host), **rest}):
                 self._greet(address, one_line(host[:64]), protocol, rest.get("agents"))
-            case ("pulse", float(cpu), tuple(states)) if machine:
+            case frames.Heartbeat(cpu, states) if machine:
                 self._hear(machine)
                 self._take_pulse(machine, cpu, states)
-            case ("log", str(name), bytes(data)) if machine and name in self.names:
+            case frames.Log(name, data) if machine and name in self.names:
                 self._hear(machine)  # Its pulse may be waiting behind a long log.
                 self._recorder.write_log(name, data)
-            case ("signal", int(number)) if machine:
+            case frames.Signal(number) if machine:
                 self.on_signal(number)
-            case ("gone",) if machine:
+            case frames.Gone() if machine:
                 del self.present[address]
 
     def check(self) -> None:
@@ -142,16 +151,23 @@ class Machines:
         self.has_newcomer = True
         self._refuse(machine.address, machine.host, story)
 
-    def say_goodbye(self) -> None:
+    def dismiss_all(self, seconds: float) -> None:
+        """Tells them that the run has ended, and waits that long for their last logs."""
         for address in self.present:
-            self._tell(address, "bye", None)
+            self._tell(address, frames.Bye(None))
+        until = time.monotonic() + seconds
+        while self.present and (row := self._link.receive(until - time.monotonic())):
+            if isinstance(frame := FromBroker.read(row), Report):
+                self.take(frame.address, frame.report)
 
     def _greet(self, address: bytes, host: str, protocol: Any, globs: Any) -> None:
         globs = list(map(str, globs)) if isinstance(globs, tuple) else []
         if address in self._turned_away:
-            self._tell(address, "bye", self._turned_away[address])
-        elif protocol != PROTOCOL:
-            story = f"{host} speaks protocol {protocol!r}, and {HOST} speaks protocol {PROTOCOL}"
+            self._tell(address, frames.Bye(self._turned_away[address]))
+        elif protocol != frames.PROTOCOL:
+            story = (
+                f"{host} speaks protocol {protocol!r}, and {HOST} speaks protocol {frames.PROTOCOL}"
+            )
             self._refuse(address, host, f"{story}. Install the same agentctl on both")
         elif unknown := [glob for glob in globs if not matching(self.names, [glob])]:
             story = f"--agents {unknown[0]} matches none of the remote agents"
@@ -169,17 +185,19 @@ class Machines:
             self._recorder.note("machine", f"{machine.host} is back")
         machine.heard, machine.missed = time.monotonic(), False
 
-    def _take_pulse(self, machine: Machine, cpu: float, states: tuple[Any, ...]) -> None:
+    def _take_pulse(self, machine: Machine, cpu: float, states: Iterable[Row]) -> None:
         self._cpu[machine.address] = (self._cpu.get(machine.address, [cpu])[0], cpu)
-        for state in states:
-            match state:
-                case (bytes(at), int(pid), bool(frozen), int() | None as code, float(s), int(size)):
-                    if process := machine.processes.get(at):
-                        process.pid, process.exit_code, process.last_usage = pid, code, (s, size)
-                        since = process.frozen_since or machine.heard
-                        process.frozen_since = since if frozen else None
-                        if code == LINK_BROKE:
-                            process.cut_off = f"the link to {process.name} broke"
+        for state in map(frames.ProcessState.read, states):
+            if process := machine.processes.get(state.address):
+                process.pid, process.exit_code = state.pid, state.exit_code
+                process.last_usage = state.cpu_seconds, state.memory
+                since = process.frozen_since or machine.heard
+                process.frozen_since = since if state.is_frozen else None
+                if state.exit_code == LINK_BROKE:
+                    process.cut_off = f"the link to {process.name} broke"
+
+    def _tell(self, address: bytes, order: frames.ToMachine) -> None:
+        self._link.send(Tell(address, order))
 
     def _candidates(self, name: str) -> list[Machine]:
         machines = self.present.values()
@@ -196,5 +214,5 @@ class Machines:
 
     def _refuse(self, address: bytes, host: str, story: str) -> None:
         self._turned_away[address] = story
-        self._tell(address, "bye", story)
+        self._tell(address, frames.Bye(story))
         self._recorder.note("machine", f"{host} was turned away: {story}")

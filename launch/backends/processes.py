@@ -13,8 +13,9 @@ from typing import Any
 
 import psutil
 
+from ...broker.protocol.frames.broker import Job
 from ...broker.transport.sockets import Socket, wait_for_any
-from .forkserver import kill_group
+from .forkserver import Exited, Fork, Frozen, Started, kill_group
 from .forkserver_client import ForkServerClient
 
 HOST = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
@@ -26,6 +27,7 @@ class Process:
     name: str
     address: bytes
     server: str
+    """Which fork server starts it: "plain" or "torch"."""
     host: str = HOST
     born: float = field(default_factory=time.monotonic)
     pid: int | None = None
@@ -71,12 +73,12 @@ class Processes:
 
     def adopt(self, kind: str, fork_server: ForkServerClient) -> None:
         self._servers[kind] = fork_server
-        fork_server.settle(self._sockets, self._log())
+        fork_server.configure(self._sockets, self._log())
 
-    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
-        process = self._living[job["address"]] = Process(name, job["address"], kind)
-        self.warm_up(kind)
-        self._servers[kind].send(job)
+    def start(self, process: Process, job: Job, log: Path) -> Process:
+        self._living[process.address] = process
+        self.warm_up(process.server)
+        self._servers[process.server].send(Fork(process.address, os.fsencode(log), job))
         return process
 
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
@@ -92,16 +94,16 @@ class Processes:
 
     def update(self) -> None:
         for kind, fork_server in list(self._servers.items()):
-            for address, event, value in fork_server.news():
-                process = self._living[address]
-                if event == "started":
-                    process.pid = value
-                    if process.doomed:
-                        process.kill()
-                elif event == "frozen":
-                    process.frozen_since = time.monotonic() if value else None
-                else:
-                    self._living.pop(address).exit_code = value
+            for event in fork_server.news():
+                match event:
+                    case Started(address, pid):
+                        self._living[address].pid = pid
+                        if self._living[address].doomed:
+                            self._living[address].kill()
+                    case Frozen(address, is_frozen):
+                        self._living[address].frozen_since = time.monotonic() if is_frozen else None
+                    case Exited(address, code):
+                        self._living.pop(address).exit_code = code
             if fork_server.has_ended:
                 self._bury(kind)
 

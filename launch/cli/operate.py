@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ...broker.errors import BadInput, suggest
+from ...broker.protocol.frames.control import Swap
 from ..api import connect
 from ..control import Control
 from ..storage.folder import RunFolder
@@ -149,8 +150,8 @@ def swap(
     its first minute, the old one takes over again.
     """
     with Control(folder := find_live(run)) as control:
-        order = agent, target, str(Path.cwd()), settings, fresh
-        done = control.ask("swap", *order, meanwhile=_notices(folder, " waits for "))
+        order = Swap(agent, target, str(Path.cwd()), settings, fresh)
+        done = control.ask(order, meanwhile=_notices(folder, " waits for "))
     if as_json:
         print_json(done)
     else:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveI
 from ...agents import Budget, Section
 from ...agents.settings import parse
 from ...broker.errors import BadInput, suggest
-from ...broker.protocol.frames import BROKER, CLIENT_PREFIX, DIRECTORY
+from ...broker.protocol.envelopes import BROKER, CLIENT_PREFIX, DIRECTORY
 
 MAX_AGENTS = 1000
 _NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"

@@ -9,7 +9,7 @@ import msgpack
 
 from ...broker import Message
 from ...broker.errors import BadInput
-from ...broker.protocol.frames import MAX_CONTENT
+from ...broker.protocol.envelopes import MAX_CONTENT
 from ...broker.routing.requests import OpenRequests
 from ..storage.files import read_json
 from ..storage.folder import RunFolder

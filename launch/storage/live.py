@@ -46,13 +46,13 @@ def restore_private_folder(private: Path) -> None:
 
 
 @contextmanager
-def private_sockets(folder: RunFolder) -> Iterator[tuple[Path, dict[str, str]]]:
-    """Makes the run live. Yields a private folder, and endpoints in it."""
+def private_sockets(folder: RunFolder) -> Iterator[Path]:
+    """Makes the run live. Yields the private folder of its sockets."""
     with private_folder() as private, folder.follow().lock():
         _clear_away(folder)
-        write_json(folder.sockets, _endpoints(private))
+        write_json(folder.sockets, endpoints_in(private))
         keep_findable(folder, private)
-        yield private, _endpoints(private)
+        yield private
 
 
 def keep_findable(folder: RunFolder, private: Path) -> None:
@@ -68,11 +68,11 @@ def keep_findable(folder: RunFolder, private: Path) -> None:
             link.unlink(missing_ok=True)
             link.symlink_to(folder.path)
         if not folder.sockets.exists():
-            write_json(folder.sockets, _endpoints(private))
+            write_json(folder.sockets, endpoints_in(private))
         folder.make_subfolders()
 
 
-def _endpoints(private: Path) -> dict[str, str]:
+def endpoints_in(private: Path) -> dict[str, str]:
     return {name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")}
 
 

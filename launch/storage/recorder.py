@@ -4,12 +4,15 @@ import copy
 import json
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from ...agents.runtime.spec import Spec
 from ...broker.errors import BadInput
-from ...broker.protocol.frames import pack
+from ...broker.protocol.frames import Row, pack
+from ...broker.protocol.frames.agent import MetricsRow, Output, PolicyFile
+from ...broker.protocol.frames.broker import Digest
 from .files import overwrite_json, read_json, replacing, write_json
 from .folder import RunFolder
 from .metrics import Metrics, apart_from_facts
@@ -58,24 +61,19 @@ class Recorder:
         with suppress(OSError), self._folder.log(name).open("ab") as log:
             log.write(data)
 
-    def add_reports(self, spec: Spec, reports: list[Any]) -> None:
+    def add_outputs(self, spec: Spec, outputs: Iterable[Row]) -> None:
         self.changed = True
-        for kind, *body in reports:
-            if kind == "policy":
-                self._save_policy(spec, *body)
-                continue
-            row = apart_from_facts(json.loads(body[0]), {"agent", "wall_seconds"})
-            self.metrics.add(spec.name, row)
-            if self._tensorboard:
-                self._tensorboard.add(spec.name, row)
-            stamp = {"agent": spec.name, "wall_seconds": self.wall_seconds}
-            self._files["metrics"].write(json.dumps(stamp | row).encode() + b"\n")
+        for output in map(Output.read, outputs):
+            if isinstance(output, MetricsRow):
+                self._add_metrics(spec.name, json.loads(output.data))
+            elif isinstance(output, PolicyFile):
+                self._save_policy(spec, output)
 
-    def add_digest(self, digest: dict[str, Any]) -> None:
+    def add_digest(self, digest: Digest) -> None:
         self.changed = True
         epoch = time.time() - self.wall_seconds
         self.traffic.add(digest, epoch)
-        for sent, envelope in digest["recording"]:
+        for sent, envelope in digest.recording:
             self._files["recording"].write(pack((sent - epoch, envelope)))
 
     def flush(self, durable: bool = False) -> None:
@@ -134,12 +132,19 @@ class Recorder:
         self.traffic.load_state_dict(state.get("traffic", {}))
         self._run_began = time.monotonic() - state.get("run_seconds", 0.0)
 
-    def _save_policy(self, spec: Spec, weights: bytes, digest: str, card: dict[str, Any]) -> None:
+    def _add_metrics(self, name: str, logged: dict[str, Any]) -> None:
+        stamp = {"agent": name, "wall_seconds": self.wall_seconds}
+        self.metrics.add(name, row := apart_from_facts(logged, stamp.keys()))
+        if self._tensorboard:
+            self._tensorboard.add(name, row)
+        self._files["metrics"].write(json.dumps(stamp | row).encode() + b"\n")
+
+    def _save_policy(self, spec: Spec, policy: PolicyFile) -> None:
         with replacing(self._folder.policies / f"{spec.name}.pt") as file:
-            file.write(weights)
-        card |= {"spec": spec.model_dump(mode="json")}
+            file.write(policy.data)
+        card = policy.card | {"spec": spec.model_dump(mode="json")}
         write_json(self._folder.policies / f"{spec.name}.json", card)
-        self.metrics.values[spec.name]["weights_sha256"] = digest
+        self.metrics.values[spec.name]["weights_sha256"] = policy.sha256
 
 
 def _read_history(folder: RunFolder) -> tuple[list[dict[str, Any]], float, float] | None:

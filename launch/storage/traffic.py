@@ -4,7 +4,8 @@ import statistics
 from collections import Counter, deque
 from typing import Any
 
-from ...broker.protocol.frames import is_client
+from ...broker.protocol.envelopes import is_client
+from ...broker.protocol.frames.broker import Digest
 
 TAIL = 400
 
@@ -33,14 +34,14 @@ class Traffic:
         self.messages[link] += messages
         self.bytes[link] += size
 
-    def add(self, digest: dict[str, Any], epoch: float) -> None:
+    def add(self, digest: Digest, epoch: float) -> None:
         """`epoch` is the Unix time at which the run's clock read 0."""
-        for link in digest["links"]:
+        for link in digest.links:
             self.count(*link)
-        self.dropped += digest["dropped"]
-        self.latencies += digest["latencies"]
-        self._tail += ((sent - epoch, envelope) for sent, envelope in digest["tail"])
-        self._shown += len(digest["tail"])
+        self.dropped += digest.dropped
+        self.latencies += digest.latencies
+        self._tail += ((sent - epoch, envelope) for sent, envelope in digest.tail)
+        self._shown += len(digest.tail)
 
     def sent_by(self) -> Counter[str]:
         sent: Counter[str] = Counter()

@@ -3,16 +3,16 @@
 import time
 from math import inf
 
-from .fleet import Fleet
+from .fleet.fleet import Fleet
 
-HOOK_SECONDS = 30  # With nobody there to give up, unless the fleet has had longer hooks.
+HOOK_SECONDS = 30  # For an unattended stop, unless the fleet has had longer hooks.
 ON_STOP_SECONDS = 300
 SLURM_SECONDS = 20  # Slurm kills a job half a minute after it has warned it.
 _STATE_SECONDS = 5
 
 
 class Stop:
-    """A person who stops a run can give up, so it waits for them. Any other stop has limits."""
+    """An attended stop waits until the user gives up. Any other, such as SIGTERM, has limits."""
 
     def __init__(self) -> None:
         self.is_asked = False
@@ -31,7 +31,7 @@ class Stop:
 
     def wait_for_on_stop(self) -> None:
         self._limit = time.monotonic() + ON_STOP_SECONDS if self.is_asked else inf
-        if self._give_up_at > -inf:  # Whatever the checkpoint took.
+        if self._give_up_at > -inf:  # `on_stop` gets 2 s, however long the checkpoint took.
             self._give_up_at = max(self._give_up_at, time.monotonic() + 2)
 
     @property

@@ -1,7 +1,7 @@
 import pytest
 
 from agentctl.broker import Message
-from agentctl.broker.protocol import frames
+from agentctl.broker.protocol import envelopes
 
 
 def test_string_form_follows_fipa():
@@ -46,6 +46,6 @@ def test_an_answer_keeps_the_conversation_and_goes_to_reply_to():
     ],
 )
 def test_a_message_that_cannot_be_sent_says_why(change, complaint, monkeypatch):
-    monkeypatch.setattr(frames, "MAX_CONTENT", 100)
+    monkeypatch.setattr(envelopes, "MAX_CONTENT", 100)
     with pytest.raises(ValueError, match=complaint):
-        frames.seal(Message("inform", "a", "b")._replace(**change))
+        envelopes.seal(Message("inform", "a", "b")._replace(**change))

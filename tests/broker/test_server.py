@@ -12,7 +12,7 @@ import pytest
 import zmq
 from harness import EXAMPLES, agentctl, fleet, report, summary, wait_until
 
-from agentctl.broker.protocol.frames import ATTACHMENT_BYTES
+from agentctl.broker.protocol.envelopes import ATTACHMENT_BYTES
 from agentctl.launch import Undelivered, up
 
 

@@ -12,7 +12,8 @@ import pytest
 from harness import agentctl, events, fleet, marked_processes, report, start, wait_until
 
 from agentctl.broker import Message
-from agentctl.broker.protocol.frames import pack, seal
+from agentctl.broker.protocol.envelopes import seal
+from agentctl.broker.protocol.frames import pack
 from agentctl.broker.transport.sockets import Link
 from agentctl.launch import Undelivered, connect, up
 from agentctl.launch.storage.folder import RunFolder

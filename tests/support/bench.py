@@ -8,7 +8,8 @@ from agentctl.agents.runtime.rng import Generators
 from agentctl.agents.runtime.runner import Runner
 from agentctl.agents.runtime.spec import Spec
 from agentctl.broker import decode
-from agentctl.broker.protocol.frames import seal, singly, with_content
+from agentctl.broker.protocol.envelopes import seal, singly, with_content
+from agentctl.broker.protocol.frames.agent import Outputs
 from agentctl.launch.config.options import build_topology
 
 
@@ -45,11 +46,11 @@ class Bench:
         self.runner.flush()
         return self.sent[before:]
 
-    def _take(self, kind, body, *_):
-        if kind == "reports":
-            self.reports += body
+    def _take(self, frame):
+        if isinstance(frame, Outputs):
+            self.reports += frame.outputs
             self.runner.take_receipt(self.runner._unrecorded)
         else:
-            singles = [single for envelope in body for single in singly(envelope)]
+            singles = [single for envelope in frame.mail for single in singly(envelope)]
             self.sent += [with_content(envelope, decode(envelope.content)) for envelope in singles]
             self.runner.take_credit(self.runner._uncredited)

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from agentctl.agents import Agent
-from agentctl.broker.protocol.frames import CHUNK
+from agentctl.broker.protocol.envelopes import CHUNK
 from agentctl.broker.transport.sockets import Link
 
 
@@ -267,9 +267,9 @@ class Trickler(Keeper):
         self.hoard = self.rng.integers(256, size=8 * CHUNK, dtype=np.uint8)
         send = Link.send
 
-        def slowly(link, *frame):
+        def slowly(link, frame):
             time.sleep(0.8 if frame[0] == "state" and Path("slow").exists() else 0)
-            return send(link, *frame)
+            return send(link, frame)
 
         Link.send = slowly
 

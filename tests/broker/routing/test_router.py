@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from agentctl.broker import Message, decode, encode
-from agentctl.broker.protocol.frames import pack, singly, unpack, weight
+from agentctl.broker.protocol.envelopes import singly, weight
+from agentctl.broker.protocol.frames import pack, unpack
 from agentctl.broker.routing.router import Overflow, Router
 from agentctl.broker.routing.traffic import TrafficCounter
 
@@ -183,8 +184,8 @@ def test_each_message_of_a_batch_is_counted_and_fails_on_its_own():
     post(router, "a", Message("inform", "a", "nobody", (encode(1), encode(2))))
     assert [m.performative for m in mail_for(router, "a")] == ["failure"] * 2
     digest = router.traffic.digest()
-    assert digest["links"][0] == ("inform", "a", "nobody", None, 2, 2)
-    assert [decode(m.content) for _, m in digest["tail"][:2]] == [1, 2]
+    assert digest.links[0] == ("inform", "a", "nobody", None, 2, 2)
+    assert [decode(m.content) for _, m in digest.tail[:2]] == [1, 2]
 
 
 def test_an_agent_cannot_send_under_another_name():

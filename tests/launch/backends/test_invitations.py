@@ -14,7 +14,9 @@ import tomli_w
 from harness import agentctl, events, fleet, start, summary, wait_until
 
 from agentctl.broker import Message
-from agentctl.broker.protocol.frames import pack, seal
+from agentctl.broker.protocol.envelopes import seal
+from agentctl.broker.protocol.frames import pack
+from agentctl.broker.protocol.frames.machine import Hello
 from agentctl.broker.transport.curve import CurveClient, Keys
 from agentctl.broker.transport.sockets import Link
 from agentctl.launch import RunFailed, up
@@ -44,7 +46,7 @@ def test_strangers_get_nowhere_and_are_told_why():
             "nothing answers": start("join", "run/invite", "--address", nowhere),
         }
         with Link(f"tcp://{ours.address}", b"remote/keyless") as keyless:
-            keyless.send("hello", {"protocol": 1, "host": "keyless"})
+            keyless.send(Hello({"protocol": 1, "host": "keyless"}))
             for reason, join in attempts.items():
                 assert reason in join.communicate()[1]
                 assert join.returncode == 1
@@ -66,7 +68,7 @@ def test_an_invited_host_can_neither_command_nor_pose_as_a_local_agent():
                     line.raw.send(pack(frame))
                 line.close(linger=5)
         with CurveClient(read_invitation(Path("run")), b"remote/x") as line:
-            line.send("hello", {"protocol": 0, "host": "last"})
+            line.send(Hello({"protocol": 0, "host": "last"}))
             assert line.receive(30)[0] == "bye"
         assert run.request("keeper", None).content == []
         assert summary()["status"] == "running"
@@ -82,7 +84,7 @@ def test_a_remote_agent_that_forges_its_sender_fails_the_run():
 def test_a_machine_with_another_protocol_or_without_a_class_is_named_on_both_sides():
     Path("lib").mkdir()
     Path("lib/rare.py").write_text("from agentctl.agents import Agent\nclass Rare(Agent): ...")
-    newer = "import agentctl.broker.protocol.frames as f; f.PROTOCOL = 99; "
+    newer = "import agentctl.broker.protocol.frames.machine as f; f.PROTOCOL = 99; "
     newer += "import agentctl.launch.__main__"
     with listening(client="rare:Rare") as run:
         command = [sys.executable, "-c", newer, "join", "run/invite"]

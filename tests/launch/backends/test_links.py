@@ -6,6 +6,7 @@ import pytest
 from harness import agentctl, events, fleet, report, start, wait_until
 from slow_link import slow_link
 
+from agentctl.broker.protocol.frames.control import Done, Status
 from agentctl.broker.transport.curve import PIECE
 from agentctl.broker.transport.sockets import RouterSocket
 from agentctl.launch import up
@@ -72,9 +73,9 @@ def test_a_command_gets_the_answer_that_came_just_before_the_run_ended(monkeypat
 
         def answer_and_end():
             if command := launcher.receive(0):
-                launcher.send(command[0], ("done", "in time"))
+                launcher.send(command[0], Done("in time"))
             return False
 
         monkeypatch.setattr(folder, "is_live", answer_and_end)
         with Control(folder) as control:
-            assert control.ask("status", None) == "in time"
+            assert control.ask(Status(None)) == "in time"

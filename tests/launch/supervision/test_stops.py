@@ -22,7 +22,8 @@ from harness import (
 
 from agentctl.launch import RunFailed, connect, foreground, up
 from agentctl.launch.config.plan import Plan
-from agentctl.launch.supervision import stop, waits
+from agentctl.launch.supervision import stop
+from agentctl.launch.supervision.reporting import waits
 
 
 def of(name):

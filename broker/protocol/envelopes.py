@@ -1,4 +1,4 @@
-"""Frames, envelopes and their limits. `docs/wire.md` describes the format.
+"""Envelopes, addresses and their limits. `docs/wire.md` describes the format.
 
 An agent's informs that follow one another to one receiver or topic travel as a batch: one envelope
 whose content is a sequence of contents. The broker then does its work once for them all.
@@ -8,19 +8,12 @@ In a process that has received it, it is a `memoryview` of that part.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
-import msgpack
-
 from ..message import PERFORMATIVES, Message
-from .codec import encoding, packing
-
-type Frame = tuple[Any, ...]
-
-PROTOCOL = 3  # Raise it with any change to a frame that passes between machines.
+from .codec import encoding
 
 # Socket addresses. Only a remote one may use the TCP port, and any other is a client's.
 LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
@@ -35,46 +28,13 @@ _OVERHEAD = 400  # What an envelope takes in memory beyond its content.
 PER_MESSAGE = 48  # The same for each further message of a batch.
 ATTACHMENT_BYTES = 64 << 10  # From this size on, a part of its own is cheaper than the copies.
 SINGLE = (bytes, memoryview)  # The types of one message's content, as against a batch's.
-_content = itemgetter(3)
 _TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
 
 
-pack, encode_content = packing(), encoding(MAX_CONTENT)
+encode_content = encoding(MAX_CONTENT)
 
 
-def unpack(data: bytes | memoryview) -> Any:
-    try:
-        return msgpack.unpackb(data, use_list=False)
-    except Exception as error:  # msgpack does not promise any narrower kind.
-        raise ValueError(f"the frame is not valid msgpack: {error!r}") from None
-
-
-def to_parts(frame: Frame) -> list[Any]:
-    """A frame with attachments is wrapped, so that its reader knows how many parts follow."""
-    mail = frame[1] if frame[0] in ("post", "mail") else ()
-    if not mail or max(map(len, map(_content, mail))) < ATTACHMENT_BYTES:
-        return [pack(frame)]
-    places = [
-        n for n, e in enumerate(mail) if type(e[3]) in SINGLE and len(e[3]) >= ATTACHMENT_BYTES
-    ]
-    light = _with_contents(frame, places, repeat(b""))
-    return [pack(("attachments", places, light)), *(mail[place][3] for place in places)]
-
-
-def from_parts(first: bytes | memoryview, rest: Iterator[memoryview]) -> Frame:
-    """It takes from `rest` only what belongs to this frame."""
-    frame = unpack(first)
-    return _with_contents(frame[2], frame[1], rest) if frame[0] == "attachments" else frame
-
-
-def _with_contents(frame: Frame, places: Iterable[int], contents: Iterator[Any]) -> Frame:
-    mail = list(frame[1])
-    for place, content in zip(places, contents, strict=False):
-        mail[place] = with_content(mail[place], content)
-    return (frame[0], mail, *frame[2:])
-
-
-def envelopes(rows: Iterable[tuple[Any, ...]]) -> list[Message]:
+def envelopes(rows: Iterable[Sequence[Any]]) -> list[Message]:
     return list(map(tuple.__new__, repeat(Message), rows))
 
 

@@ -8,21 +8,21 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from ..backends.processes import Process
-from ..config.plan import Plan
-from ..storage.metrics import apart_from_facts
-from ..storage.recorder import Recorder
-from .fleet import Fleet
-from .member import Member
+from ...backends.processes import Process
+from ...config.plan import Plan
+from ...storage.metrics import apart_from_facts
+from ...storage.recorder import Recorder
+from ..fleet.fleet import Fleet
+from ..fleet.member import Member
 from .waits import STUCK_SECONDS
 
 
 def summarise(
-    plan: Plan, fleet: Fleet | None, recorder: Recorder, status: str, cpu_seconds: float
+    plan: Plan, fleet: Fleet, recorder: Recorder, status: str, cpu_seconds: float
 ) -> dict[str, Any]:
     recoveries = sum(event["kind"] == "recovery" for event in recorder.events)
     restarts = recoveries + sum(event["kind"] == "rollback" for event in recorder.events)
-    sent, members = recorder.traffic.sent_by(), fleet.members if fleet else {}
+    sent, members = recorder.traffic.sent_by(), fleet.members
     agents = {}
     for name, spec in plan.checkpoint.specs.items():
         member = members.get(name)

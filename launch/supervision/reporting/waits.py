@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from .fleet import Fleet
+from ..fleet.fleet import Fleet
 
 STUCK_SECONDS = 10  # A hook that has run this long is named, and `swap --fresh` may end it.
 _ADVICE = {

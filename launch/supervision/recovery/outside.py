@@ -9,16 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from ...broker import Message
-from ...broker.protocol.frames import DIRECTORY, pack, unpack
-from ...broker.routing import outside
-from ...broker.routing.journal import Journal
-from ..content import brief
-from ..storage.checkpoints import Checkpoint
-from ..storage.folder import RunFolder
+from ....broker import Message
+from ....broker.protocol.envelopes import DIRECTORY
+from ....broker.protocol.frames import pack, unpack
+from ....broker.routing import outside
+from ....broker.routing.journal import Journal
+from ...content import brief
+from ...storage.checkpoints import Checkpoint
+from ...storage.folder import RunFolder
 
 
-class Suspects:
+class OutsideMessages:
     """The messages from outside that a fleet gets when it starts from `checkpoint`, in order."""
 
     def __init__(self, checkpoint: Checkpoint, folder: RunFolder) -> None:

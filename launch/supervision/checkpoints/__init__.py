@@ -1,0 +1,1 @@
+"""Taking checkpoints, and keeping those that the run may go back to."""

@@ -1,0 +1,93 @@
+"""Getting a checkpoint out of a fleet, and starting a fleet from one."""
+
+import time
+from collections.abc import Callable, Collection
+from math import inf
+
+from ....agents.runtime.spec import Spec
+from ....broker.protocol.envelopes import BROKER
+from ...backends.failures import Unsavable
+from ...storage.checkpoints import Checkpoint
+from ..fleet.member import Member
+from ..loop import Loop
+
+_IDLE_SECONDS = 3  # An agent that cannot be saved and runs no hook for this long will stay so.
+
+
+def load(loop: Loop, checkpoint: Checkpoint) -> None:
+    """Starts every process, and waits until each has its state. No hook runs but `setup`.
+
+    The local ones go first, so that a mistake shows before anyone is asked to join.
+    """
+    fleet, machines = loop.fleet, loop.site.machines
+    remote = set(machines.names if machines else ())
+    local = {name: spec for name, spec in checkpoint.specs.items() if name not in remote}
+    if any(spec.device for spec in local.values()):
+        loop.site.processes.warm_up("torch")
+    fleet.start_broker(checkpoint)
+    _start_agents(loop, local)
+    if machines:
+        if invitation := loop.site.invitation():
+            loop.reporter.announce(invitation)
+        loop.wait(machines.awaited)
+        machines.deal()
+        _start_agents(loop, checkpoint.specs)
+        machines.settle()
+    fleet.restore(fleet.members.values(), checkpoint)
+    loop.wait_for("ready", fleet.members.values())
+
+
+def hold(
+    loop: Loop,
+    members: Collection[Member] | None = None,
+    for_good: bool = False,
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    """Waits until they, or all, are between two hooks. `check` may raise to end the wait."""
+    fleet = loop.fleet
+    members = fleet.members.values() if members is None else members
+
+    def pending() -> list[str]:
+        if fleet.try_hold(members, for_good):
+            return []
+        check()
+        limit = 0 if fleet.quiet else inf if fleet.long_hooks() else _IDLE_SECONDS
+        for member in members:
+            if member.refusal and time.monotonic() - member.refusal.last > limit:
+                raise Unsavable(member.process, member.refusal.story)
+        return [member.spec.name for member in members if member.stage == "holding"] or [BROKER]
+
+    loop.wait(pending)
+
+
+def states_of(loop: Loop, held: Collection[Member]) -> dict[str, bytes]:
+    loop.fleet.ask_for_states(held)
+    loop.wait_for("saved", held)
+    states = {member.spec.name: b"".join(member.state) for member in held}
+    for member in held:
+        member.state.clear()
+    return states
+
+
+def take(loop: Loop) -> Checkpoint:
+    """Of a fleet that is held."""
+    fleet = loop.fleet
+    states = states_of(loop, fleet.members.values())
+    fleet.ask_for_snapshot()
+    loop.wait(lambda: [] if fleet.snapshot else [BROKER])
+    assert fleet.snapshot
+    return Checkpoint(
+        specs={name: member.spec for name, member in fleet.members.items()},
+        states=states,
+        broker=fleet.snapshot.state,
+        segment=fleet.snapshot.segment,
+        quiet=fleet.quiet is not None,
+        budget=loop.plan.topology.budget.model_dump(exclude_none=True),
+        recorded=loop.reporter.recorder.state_dict(),
+    )
+
+
+def _start_agents(loop: Loop, specs: dict[str, Spec]) -> None:
+    fleet = loop.fleet
+    fleet.members = {n: fleet.members.get(n) or fleet.start_agent(specs[n]) for n in specs}
+    loop.wait_for("loaded", fleet.members.values())

@@ -1,0 +1,1 @@
+"""What a launcher tells the user: its summary, its status and its notices."""

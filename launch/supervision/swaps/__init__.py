@@ -1,0 +1,1 @@
+"""Replacing agents while the run goes on."""

@@ -14,7 +14,7 @@ from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
 from ..broker.protocol.records import attributes_of, set_attributes
 from . import policy
 from .budget import Budget
-from .context import Context
+from .runtime.context import Context
 from .settings import Section
 
 _ROUTINE_ANSWERS = {"inform", "agree", "confirm"}

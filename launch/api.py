@@ -9,7 +9,7 @@ from typing import Any
 from ..broker.client import Client, Undelivered
 from ..broker.errors import BadInput
 from ..broker.protocol.frames.control import Swap
-from .control import Control
+from .running.control import Control
 from .storage.files import read_json
 from .storage.folder import PathLike, RunFolder
 from .storage.live import RunFailed, find_live
@@ -66,8 +66,8 @@ def up(
     source: PathLike | None = None, out: PathLike | None = None, **options: Any
 ) -> Iterator[Run]:
     """Starts a system or a topology file, with the options of `agentctl up`. Leaving stops it."""
-    from . import background
     from .config.systems import default_name
+    from .running import background
 
     options |= {"source": source or default_name(), "out": out}
     launch = background.in_thread if options.get("on") == "inline" else background.in_process

@@ -10,8 +10,8 @@ import numpy as np
 from ...broker.errors import BadInput, suggest
 from ..agent import Agent, attach
 from ..budget import Budget
-from ..context import Context
 from ..policy import Policy
+from ..runtime.context import Context
 from ..runtime.spec import Spec
 from ..settings import parse
 from ..source.paths import inside

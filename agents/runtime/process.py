@@ -21,13 +21,13 @@ from ...broker.transport.curve import LINK_BROKE, CurveClient, Invitation
 from ...broker.transport.sockets import Link
 from ..agent import own_attributes
 from ..budget import Budget
-from ..context import Context
 from ..settings import Section, as_table
 from ..source.bundles import Bundle
 from ..state.saving import CannotSave
 from . import device
 from .class_checks import check_attributes, check_class
 from .closing import own_environments
+from .context import Context
 from .hook_watch import HookWatch
 from .job import AgentJob
 from .rng import Generators

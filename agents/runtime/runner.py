@@ -24,12 +24,12 @@ from ...broker.protocol.records import join_record
 from ...broker.routing.outside import checksum
 from ..agent import Agent, attach
 from ..budget import Budget
-from ..context import Context
 from ..source.bundles import Bundle
 from ..source.own_code import OwnCode
 from ..state import archive, format1
 from ..state.agent_state import AgentState
 from ..state.restoring import naming
+from .context import Context
 from .rng import Generators
 
 _HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.

@@ -14,8 +14,8 @@ from ..agent import CONTEXT, Agent, context_of, own_attributes
 from ..source.own_code import OwnCode
 from . import differences, graph, restoring
 from .made import PLAIN_NESTS, Baseline, Made
-from .memory import Memory
-from .rebuild import Missing, Rebuild, refill, unpickle
+from .pickling.memory import Memory
+from .pickling.rebuild import Missing, Rebuild, refill, unpickle
 from .saving import CannotSave, Writer
 
 _NESTS = {kind.__name__: kind for kind in PLAIN_NESTS}

@@ -6,7 +6,7 @@ from typing import Any
 from ...broker.errors import BadInput
 from . import graph
 from .made import Baseline, Made, standing
-from .reduce import Reducer, Unsavable
+from .pickling.reduce import Reducer, Unsavable
 
 
 class CannotSave(BadInput):

@@ -15,9 +15,9 @@ from ...broker.transport.curve import LINK_BROKE
 from ...broker.transport.sockets import Link
 from ..config.plan import Plan
 from ..config.topology import matching
+from ..display.text import one_line
 from ..storage import sources
 from ..storage.recorder import Recorder
-from ..text import one_line
 from .invite import open_port
 from .processes import HOST, Process
 

@@ -8,8 +8,8 @@ import click
 
 from ...broker.client import Undelivered
 from ...broker.errors import BadInput
+from ..display.text import printable
 from ..storage.live import RunFailed
-from ..text import printable
 from . import operate, results, start, study
 
 _DISK_ERRORS = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)

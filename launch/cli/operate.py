@@ -12,11 +12,11 @@ import click
 from ...broker.errors import BadInput, suggest
 from ...broker.protocol.frames.control import Swap
 from ..api import connect
-from ..control import Control
+from ..display.text import clock, one_line, printable, size
+from ..running.control import Control
 from ..storage.folder import RunFolder
 from ..storage.live import RunFailed, find_live
 from ..storage.logs import LogReader
-from ..text import clock, one_line, printable, size
 from .output import json_option, print_json, print_table, run_option
 
 _INFORM_SECONDS = 3  # How long `send --inform` stays to hear whether its message fails.
@@ -114,7 +114,7 @@ def send(
       agentctl send NAME --inform '{"add": 1}'
       agentctl send directory --request null
     """
-    from ..content import jsonable
+    from ..display.content import jsonable
 
     if (request is None) == (inform is None):
         raise BadInput("give either --request JSON or --inform JSON")

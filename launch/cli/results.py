@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from ..display.text import figure, one_line
 from ..storage.folder import RunFolder
-from ..text import figure, one_line
 from .output import json_option, print_json, print_table
 
 _loss_option = click.option(

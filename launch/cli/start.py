@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from ..display.text import printable
 from ..storage.files import read_json
 from ..storage.folder import RunFolder
-from ..text import printable
 from .output import json_option, print_json
 from .systems import SystemCommand, source_argument
 
@@ -129,8 +129,8 @@ def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> 
     if detach and _detach(call, options, as_json):
         return
 
-    from .. import foreground
     from ..backends.submit import is_for_the_queue, make_plan
+    from ..running import foreground
 
     plan = make_plan(call, options)
     if is_for_the_queue(plan):
@@ -144,7 +144,7 @@ def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> 
 
 def _detach(call: str, options: dict[str, Any], as_json: bool) -> bool:
     """False if the run is for Slurm's queue, which only its plan can tell."""
-    from .. import background
+    from ..running import background
 
     try:
         launcher, path, notes = background.start(call, options, tethered=False)

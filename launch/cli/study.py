@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..text import one_line
+from ..display.text import one_line
 from .output import json_option, print_json, print_table
 from .start import running_options, topology_options
 from .systems import SystemCommand, source_argument

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, override
 
 from ...broker import Message
-from ..control import Control, RunEnded
+from ..running.control import Control, RunEnded
 from ..storage.folder import RunFolder
 from ..storage.traffic import TAIL
 

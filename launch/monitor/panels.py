@@ -4,9 +4,9 @@ from typing import Any
 
 from rich.text import Text
 
-from ..content import brief
+from ..display.content import brief
+from ..display.text import figure, one_line, size
 from ..storage.traffic import party
-from ..text import figure, one_line, size
 from .columns import Cell, align, fit, flow
 from .feed import Seen
 from .view import View, addressee

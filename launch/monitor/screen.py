@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from ..content import outline
-from ..text import clock, one_line, printable
+from ..display.content import outline
+from ..display.text import clock, one_line, printable
 from . import panels
 from .feed import Feed, Picture, Seen
 from .view import View

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.live import Live
 
-from ..content import brief
+from ..display.content import brief
 from .feed import Feed, Picture
 from .keys import read_keys, unbuffered
 from .screen import draw

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from ..text import printable
+from ..display.text import printable
 from .folder import RunFolder
 
 

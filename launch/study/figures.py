@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from ..config.systems import LinkFigure
-from ..text import one_line
+from ..display.text import one_line
 from .results import Part, estimate, on_one_grid
 from .tables import over_links
 

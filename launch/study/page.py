@@ -14,7 +14,7 @@ import tomli_w
 from matplotlib.figure import Figure
 
 from ...broker.errors import BadInput
-from ..text import one_line, printable
+from ..display.text import one_line, printable
 from . import figures, tables
 from .optimum import optimum
 from .results import CONFIDENCE, Cell, Part

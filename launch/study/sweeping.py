@@ -18,16 +18,16 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from ...broker.errors import BadInput, suggest
-from .. import background, foreground
 from ..backends import submit
 from ..config import rules
 from ..config.changes import as_list
 from ..config.options import build_topology
 from ..config.plan import Plan
+from ..display.text import clock, one_line, printable
+from ..running import background, foreground
 from ..storage.files import try_lock
 from ..storage.folder import RunFolder
 from ..storage.live import RunFailed
-from ..text import clock, one_line, printable
 from . import scoring
 from .grid import Trial, label
 from .manifest import MANIFEST, Manifest, Record

@@ -6,8 +6,8 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..content import jsonable
-from ..text import figure, one_line, printable, size
+from ..display.content import jsonable
+from ..display.text import figure, one_line, printable, size
 from .grid import label, spell
 from .results import Cell, Estimate, Part, Result, estimate
 

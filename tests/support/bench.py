@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agentctl.agents import Budget
-from agentctl.agents.context import Context
+from agentctl.agents.runtime.context import Context
 from agentctl.agents.runtime.rng import Generators
 from agentctl.agents.runtime.runner import Runner
 from agentctl.agents.runtime.spec import Spec

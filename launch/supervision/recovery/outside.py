@@ -14,7 +14,7 @@ from ....broker.protocol.envelopes import DIRECTORY
 from ....broker.protocol.frames import pack, unpack
 from ....broker.routing import outside
 from ....broker.routing.journal import Journal
-from ...content import brief
+from ...display.content import brief
 from ...storage.checkpoints import Checkpoint
 from ...storage.folder import RunFolder
 

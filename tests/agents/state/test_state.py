@@ -22,7 +22,7 @@ from torch import nn
 
 from agentctl.agents import Agent
 from agentctl.agents.state import archive
-from agentctl.agents.state.rebuild import Rebuild
+from agentctl.agents.state.pickling.rebuild import Rebuild
 from agentctl.launch import BadInput
 
 

@@ -11,7 +11,7 @@ from agentctl.broker.transport.curve import PIECE
 from agentctl.broker.transport.sockets import RouterSocket
 from agentctl.launch import up
 from agentctl.launch.backends.invite import read_invitation
-from agentctl.launch.control import Control
+from agentctl.launch.running.control import Control
 from agentctl.launch.storage.files import write_json
 from agentctl.launch.storage.folder import RunFolder
 

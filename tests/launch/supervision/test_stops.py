@@ -20,8 +20,9 @@ from harness import (
     wait_until,
 )
 
-from agentctl.launch import RunFailed, connect, foreground, up
+from agentctl.launch import RunFailed, connect, up
 from agentctl.launch.config.plan import Plan
+from agentctl.launch.running import foreground
 from agentctl.launch.supervision import stop
 from agentctl.launch.supervision.reporting import waits
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from rich.console import Console
 
-from ..broker.errors import BadInput
-from .backends import submit
-from .config.plan import Plan
+from ...broker.errors import BadInput
+from ..backends import submit
+from ..config.plan import Plan
+from ..display.text import printable
+from ..storage.files import read_json
+from ..supervision.supervisor import Supervisor
 from .progress import Progress
-from .storage.files import read_json
-from .supervision.supervisor import Supervisor
-from .text import printable
 
 type Outcome = tuple[dict[str, Any], int]
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from ..broker.errors import BadInput
-from ..broker.protocol.frames.control import Answer, Command, Done, Down, Failed, Refused, Status
-from ..broker.transport.sockets import Link
-from .storage.files import read_json
-from .storage.folder import RunFolder
-from .storage.live import RunFailed
+from ...broker.errors import BadInput
+from ...broker.protocol.frames.control import Answer, Command, Done, Down, Failed, Refused, Status
+from ...broker.transport.sockets import Link
+from ..storage.files import read_json
+from ..storage.folder import RunFolder
+from ..storage.live import RunFailed
 
 type Meanwhile = Callable[[], None]
 

@@ -17,12 +17,12 @@ from typing import Any, override
 
 import numpy as np
 
-from ...broker.protocol import records
-from ...broker.protocol.arrays import copy_rng
-from ...broker.protocol.frozen import FROZENDICT
-from . import listed
-from .graph import has_state_dict, is_torch
-from .made import Made
+from ....broker.protocol import records
+from ....broker.protocol.arrays import copy_rng
+from ....broker.protocol.frozen import FROZENDICT
+from .. import listed
+from ..graph import has_state_dict, is_torch
+from ..made import Made
 from .memory import Memory
 
 GROWING = (list, deque, set, dict, defaultdict, OrderedDict)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from .made import Made, bytes_of
+from ..made import Made, bytes_of
 
 _ALIGNMENT = 64  # The last bits of some kernels' sums depend on where their input begins.
 _SMALL = 1 << 16

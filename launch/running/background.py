@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from ..broker.errors import BadInput
-from ..broker.protocol.frames import Frame
-from .backends.forkserver_client import ForkServerClient
-from .storage.folder import RunFolder
-from .storage.live import RunFailed
+from ...broker.errors import BadInput
+from ...broker.protocol.frames import Frame
+from ..backends.forkserver_client import ForkServerClient
+from ..storage.folder import RunFolder
+from ..storage.live import RunFailed
 
 type Launched = tuple[RunFolder, Callable[[str], Any]]
 """A live run, and a function that finds those of its agents that are in this process."""
@@ -63,8 +63,8 @@ def in_process(options: dict[str, Any]) -> Iterator[Launched]:
 def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
     from concurrent.futures import ThreadPoolExecutor
 
-    from .config.plan import Plan
-    from .supervision.supervisor import Supervisor
+    from ..config.plan import Plan
+    from ..supervision.supervisor import Supervisor
 
     ready = threading.Event()
     supervisor = Supervisor(Plan.new(**options), on_ready=ready.set)
@@ -120,8 +120,8 @@ def start(
 def main() -> None:
     fork_server = ForkServerClient("plain")  # It imports while this process does.
 
-    from .backends.submit import is_for_the_queue, make_plan
-    from .supervision.supervisor import Supervisor
+    from ..backends.submit import is_for_the_queue, make_plan
+    from ..supervision.supervisor import Supervisor
 
     def say(outcome: _Outcome) -> None:
         print("\0" + json.dumps(outcome), flush=True)

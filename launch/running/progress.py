@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from .config.plan import Plan
-from .storage.logs import LogReader
-from .storage.metrics import FACTS, Columns, apart_from_facts, columns_for
-from .text import clock, figure, one_line
+from ..config.plan import Plan
+from ..display.text import clock, figure, one_line
+from ..storage.logs import LogReader
+from ..storage.metrics import FACTS, Columns, apart_from_facts, columns_for
 
 LINE_SECONDS = 5
 _NOT_METRICS = FACTS | {"weights_sha256"}

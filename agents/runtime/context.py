@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
-from ..broker import Message, encode
-from ..broker.protocol.envelopes import (
+from ...broker import Message, encode
+from ...broker.protocol.envelopes import (
     MAX_FIELD,
     PER_MESSAGE,
     WINDOW,
@@ -19,7 +19,7 @@ from ..broker.protocol.envelopes import (
     weight,
     with_content,
 )
-from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
+from ...broker.protocol.frames.agent import MetricsRow, PolicyFile
 
 _MOST_UNPOSTED = WINDOW // 4  # So much mail is posted at once, even from within a hook.
 _MANY_REPORTS = 1000

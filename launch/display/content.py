@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from datetime import date, time
 from typing import Any, override
 
-from ..broker import CodecError, Message
-from ..broker.protocol.arrays import join_array
-from ..broker.protocol.codec import decoding
-from ..broker.protocol.records import Record
+from ...broker import CodecError, Message
+from ...broker.protocol.arrays import join_array
+from ...broker.protocol.codec import decoding
+from ...broker.protocol.records import Record
 from .text import size
 
 _OUTLINE_ABOVE = 12  # An array with more elements shows as its type and shape.

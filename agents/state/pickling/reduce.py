@@ -17,12 +17,12 @@ from typing import Any, override
 
 import numpy as np
 
-from ...broker import CodecError, encode
-from ...broker.protocol.frozen import FROZENDICT
-from ...broker.protocol.records import Record, attributes_of, is_users, unparametrised
-from . import listed
-from .graph import LEAVES, captured, has_state_dict, is_torch
-from .made import Made, standing
+from ....broker import CodecError, encode
+from ....broker.protocol.frozen import FROZENDICT
+from ....broker.protocol.records import Record, attributes_of, is_users, unparametrised
+from .. import listed
+from ..graph import LEAVES, captured, has_state_dict, is_torch
+from ..made import Made, standing
 from .memory import Spans, extent
 from .rebuild import EMPTY, FIXED, GROWING, Rebuild
 

@@ -1,0 +1,1 @@
+"""Text, numbers and messages' contents, formatted for a terminal and for JSON."""

@@ -24,7 +24,7 @@ from .protocol.frames.mail import (
 )
 from .transport.sockets import Link
 
-_HELLO_SECONDS = 0.05  # After so much silence, there may be a new broker that does not know us.
+_HELLO_SECONDS = 0.05  # After this long with no frame, the broker may be a new one.
 
 
 class Undelivered(RuntimeError):
@@ -125,11 +125,11 @@ class Client:
         while not condition():
             if (left := deadline - time.monotonic()) <= 0:
                 return False
-            # A run that has yet to open keeps each hello, and may wait hours for its machines.
+            # Say hello less often to a run that is not open: it queues each, perhaps for hours.
             silence = _HELLO_SECONDS * (1 if self._welcomed else 10)
             if row := self._link.receive(min(left, silence)):
                 self._take(ToClient.read(row))
-            elif not is_live:  # Only now, as its last frames may have come after the last look.
+            elif not is_live:  # One more receive has failed since the run was found dead.
                 raise Undelivered("the run has ended")
             elif is_live := self._is_live():
                 self._link.send(Hello())

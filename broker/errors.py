@@ -1,11 +1,11 @@
-"""The error for a user's mistake. It lives in the lowest layer so that all may raise it."""
+"""The error for a user's bad input. It lives in the lowest layer so that all may raise it."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class BadInput(ValueError):
-    """Its text is the whole story: it is shown with no traceback, and the exit code is 2."""
+    """It is shown with no traceback, so its text must be complete. The exit code is 2."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -49,7 +49,7 @@ class Server:
     """Serves agents, clients and plain `REQ` sockets, and relays the launcher's orders."""
 
     def __init__(self, job: broker.BrokerJob) -> None:
-        allow_open_files(len(job.roles))  # Its fork server may be older than the plan.
+        allow_open_files(len(job.roles))  # Its fork server may have started with a lower limit.
         self.local, self.publisher = RouterSocket(job.requests), Publisher(job.publications)
         self.remote = CurveServer(job.listen, Keys(*job.keys)) if job.listen and job.keys else None
         self.serving = True
@@ -61,19 +61,19 @@ class Server:
         self._addresses: dict[str, bytes] = {}
         self._registered: dict[bytes, str] = {}
         self._plain: dict[str, tuple[list[bytes], Message]] = {}  # Each `REQ`'s route and message.
-        # Agents wait until the launcher can hear them, and clients until all are registered.
+        # Agents' frames wait for `Restore`, and clients' frames for `Open`.
         self._restored = self._open = self._takes_clients = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._quiet: broker.Quiet | None = None
-        self._is_stirred = True
+        self._is_dirty = True
 
-    def step(self, patience: float | None) -> None:
+    def step(self, timeout: float | None) -> None:
         """Waits that long for a frame, takes in a burst of them, and sends all that is due."""
         if self.remote and self._restored:
-            wait_for_any([self.local, self.remote], patience)
-            self._read(self.remote, self._from_remote, patience := 0)
-        self._read(self.local, self._admit, patience)
+            wait_for_any([self.local, self.remote], timeout)
+            self._read(self.remote, self._from_remote, timeout := 0)
+        self._read(self.local, self._admit, timeout)
         if self._open:
             self._send_due_frames()
 
@@ -83,14 +83,14 @@ class Server:
         for socket in filter(None, (self.remote, self.local)):
             socket.close(linger=0.2)  # The last orders and answers are still on their way.
 
-    def patience(self) -> float | None:
+    def timeout(self) -> float | None:
         dues = [d for d in (self._digest_due, self.router.requests.next_deadline()) if d]
         return min(dues) - time.time() if dues and self._open else None
 
     def _read(
-        self, socket: RouterSocket, admit: Callable[..., None], patience: float | None
+        self, socket: RouterSocket, admit: Callable[..., None], timeout: float | None
     ) -> None:
-        arrival, room = socket.receive(patience), BURST
+        arrival, room = socket.receive(timeout), BURST
         self.router.now = time.time()
         while arrival:
             admit(*arrival)
@@ -131,8 +131,8 @@ class Server:
                 for number, envelope in self.journal.replay(self.router.now):
                     refusal = self._set_aside.get((envelope.sender, number))
                     self.router.submit(number, envelope, refusal)
-                for story in self.journal.damage:
-                    self.local.send(LAUNCHER, broker.JournalDamaged(story))
+                for reason in self.journal.damage:
+                    self.local.send(LAUNCHER, broker.JournalDamaged(reason))
                 self._open, self._takes_clients = True, takes_clients
                 self._admit_early()
             case broker.Pause(is_paused):
@@ -141,7 +141,7 @@ class Server:
                 if message[0] in self._plain or not only_from_req:
                     self._withdraw(name, message, reason)
             case broker.TakeSnapshot():
-                self._is_stirred = not self.router.quiet
+                self._is_dirty = not self.router.quiet
                 self._send_digest()
                 self._report_quiet()
                 snapshot = pack(self.router.state_dict())
@@ -169,12 +169,12 @@ class Server:
         if not Post.is_kind_of(row):
             self.local.send(LAUNCHER, broker.Report(address, row))
         elif name := self._registered.get(address):
-            self._is_stirred = True
+            self._is_dirty = True
             _, mail, handled, busy, finished, topics = row  # Unpacking is cheaper than `read`.
             self.router.post(name, envelopes(mail), handled, busy, finished, topics)
 
     def _from_remote(self, address: bytes, parts: list[memoryview]) -> None:
-        """An invitation reaches only the names that the launcher gave to remote addresses."""
+        """A remote peer can post only under a name that the launcher registered for it."""
         if not address.startswith(REMOTE_PREFIX):
             self.router.traffic.dropped += 1
             return
@@ -248,7 +248,7 @@ class Server:
 
     def _submit(self, number: int, envelope: Message) -> None:
         if self.router.submit(number, envelope):
-            self._is_stirred = True
+            self._is_dirty = True
             self.journal.append(number, envelope, self.router.now)
 
     def _dismiss(self, name: str) -> None:
@@ -298,7 +298,7 @@ class Server:
 
     def _send_digest(self) -> None:
         self.local.send(LAUNCHER, self.router.traffic.digest())
-        self.local.send(LAUNCHER, broker.Directory(self.router.directory(), self._is_stirred))
+        self.local.send(LAUNCHER, broker.Directory(self.router.directory(), self._is_dirty))
         self._digest_due = None
 
     def _report_quiet(self) -> None:
@@ -317,5 +317,5 @@ def _fields(envelope: Message) -> dict[str, Any]:
 def main(job: Row) -> None:
     server = Server(broker.BrokerJob.read(job))
     while server.serving:
-        server.step(server.patience())
+        server.step(server.timeout())
     server.close()

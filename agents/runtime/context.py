@@ -21,7 +21,7 @@ from ...broker.protocol.envelopes import (
 )
 from ...broker.protocol.frames.agent import MetricsRow, PolicyFile
 
-_MOST_UNPOSTED = WINDOW // 4  # So much mail is posted at once, even from within a hook.
+_MOST_UNPOSTED = WINDOW // 4  # This many bytes of mail are posted, even in mid-hook.
 _MANY_REPORTS = 1000
 _NO_FIELDS = (None,) * 9
 
@@ -59,13 +59,13 @@ class Context:
         return message
 
     def post_request(self, sender: str, to: str, content: Any) -> Message:
-        """One with no other field but its labels."""
+        """The fast path for a request with no optional fields."""
         label = self.label()
         fields = ("request", sender, to, content, *_NO_FIELDS[:6], label, label, None, None)
         return self.post(tuple.__new__(Message, fields))
 
     def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
-        """One with no other field. It joins the batch of the last, if that goes the same way."""
+        """The fast path for a plain inform. It joins the last batch to that receiver or topic."""
         fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
         message, data = tuple.__new__(Message, fields), encode_content(content)
         batch = self._batch if get_ident() == self._thread else None

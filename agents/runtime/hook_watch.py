@@ -26,7 +26,7 @@ class HookWatch:
         self._began = self._reported = 0.0
         self._last = (0.0, 0.0)
         self._has_run = False
-        self._stirred = threading.Event()
+        self._has_begun = threading.Event()
 
     @property
     def just_ended_seconds(self) -> float:
@@ -41,7 +41,7 @@ class HookWatch:
         self._began = time.monotonic()
         if not self._has_run:
             self._has_run = True
-            self._stirred.set()
+            self._has_begun.set()
 
     def end(self) -> None:
         with self.lock:
@@ -52,8 +52,8 @@ class HookWatch:
 
     def _watch(self, runner: Runner) -> None:
         while True:
-            self._stirred.wait()
-            self._stirred.clear()
+            self._has_begun.wait()
+            self._has_begun.clear()
             self._has_run = False
             time.sleep(LONG_SECONDS / 2)
             while self._began:

@@ -38,7 +38,7 @@ from .spec import Spec
 TICK = 0.001
 _REPEAT_SECONDS = 0.5
 
-# Once in the fork server, which would otherwise leave it to each child.
+# Built once in the fork server, and not in each child.
 Spec.model_rebuild()
 Section.model_rebuild()
 
@@ -47,7 +47,7 @@ class Process:
     def __init__(self, link: Link, job: AgentJob) -> None:
         self._link, self._watch = link, HookWatch(link.send)
         self._state = io.BytesIO()
-        self._put_off: deque[Row] = deque()
+        self._deferred: deque[Row] = deque()
         self._flush_due = self._refusal_due = 0.0
         self._hold: int | None = None  # The number of an order that it cannot obey yet.
         self._chunks: Iterable[bytes] = ()
@@ -68,31 +68,31 @@ class Process:
         self.runner.save()  # An attribute that cannot be saved must show now, not an hour in.
         link.send(frames.Loaded(chosen, as_table(settings), list(type(settings).model_fields)))
 
-    def have_own_thread(self) -> None:
-        """Nothing else runs in this one, unlike inline, so a hook can be watched and can wait."""
+    def use_own_thread(self) -> None:
+        """Unless it runs inline, a hook can be watched and may block on the launcher."""
         self._watch.start(self.runner)
         self.runner.wait_for_launcher = self._wait_for_receipt
 
     def post(self) -> float | None:
         """Sends what is due. Returns how long the next `step` may wait."""
-        runner, patience = self.runner, self._patience()
-        is_due = patience != 0 or runner.has_caught_up or time.monotonic() > self._flush_due
+        runner, timeout = self.runner, self._timeout()
+        is_due = timeout != 0 or runner.has_caught_up or time.monotonic() > self._flush_due
         if is_due and not runner.held:
             runner.flush()
             self._flush_due = time.monotonic() + TICK
-        return patience
+        return timeout
 
-    def step(self, patience: float | None) -> bool:
+    def step(self, timeout: float | None) -> bool:
         """Takes a frame, or runs some hooks. False once it is told to exit."""
-        if row := self._put_off.popleft() if self._put_off else self._link.receive(patience):
+        if row := self._deferred.popleft() if self._deferred else self._link.receive(timeout):
             if Mail.is_kind_of(row):  # Nearly every frame is, so it skips `read`.
                 self.runner.take_mail(envelopes(row[1]))
             elif frames.Exit.is_kind_of(row):
                 return False
             else:
                 self._take(ToAgent.read(row))
-            if patience == 0:
-                return True  # Read all that waits, so that an order passes the mail.
+            if timeout == 0:
+                return True  # Read all that waits, so that an order overtakes queued mail.
         if self.runner.may_run:
             has_run = self._run(self.runner.work, TICK if self._hold is None else 0)
             if self._hold is not None and has_run:
@@ -132,9 +132,9 @@ class Process:
             if row and frames.Recorded.is_kind_of(row):
                 self._take(frames.Recorded.read(row))
             elif row:
-                self._put_off.append(row)
+                self._deferred.append(row)
 
-    def _patience(self) -> float | None:
+    def _timeout(self) -> float | None:
         if self.runner.has_work:
             return 0
         due = self.runner.context.next_due() if self.runner.may_run else None
@@ -176,7 +176,7 @@ def main(row: Row) -> None:
     with own_environments(ExitStack()):
         try:
             process = Process(link, job)
-            process.have_own_thread()
+            process.use_own_thread()
             while process.step(process.post()):
                 pass
         except BaseException as error:
@@ -191,21 +191,21 @@ def report_failure(link: Link, process: Process | None, error: BaseException) ->
     if process:
         process.runner.send_reports()
         doing, outside = process.runner.doing(), process.runner.outside_message()
-    story = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
-    story = story.encode(errors="replace").decode()
-    link.send(frames.Failed(story, isinstance(error, BadInput), outside))
+    reason = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
+    reason = reason.encode(errors="replace").decode()
+    link.send(frames.Failed(reason, isinstance(error, BadInput), outside))
 
 
 def _connect(job: AgentJob) -> Link:
     if isinstance(job.broker, str):
         return Link(job.broker, job.address)
 
-    def exit_when_cut_off() -> None:
+    def exit_on_disconnection() -> None:
         link.failure(None)
         os._exit(LINK_BROKE)
 
     link = CurveClient(Invitation(*job.broker), job.address)
-    threading.Thread(target=exit_when_cut_off, daemon=True).start()
+    threading.Thread(target=exit_on_disconnection, daemon=True).start()
     return link
 
 

@@ -106,7 +106,7 @@ def global_state(device: str) -> dict[str, Any]:
 
 
 def set_global_state(state: dict[str, Any], device: str) -> None:
-    """Gives the global generators back to the program that lent them to inline agents."""
+    """Restores the calling program's global generators after an inline run."""
     _TorchImport.waiting = None
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])

@@ -32,7 +32,7 @@ from ..state.restoring import naming
 from .context import Context
 from .rng import Generators
 
-_HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.
+_FLUSH_ENVELOPES = 32  # Post after this many, so that receivers can work meanwhile.
 _ROW_BYTES = 64  # What a report costs the launcher beyond its length.
 _brief = reprlib.Repr(maxstring=100, maxother=100).repr
 
@@ -62,7 +62,7 @@ class Runner:
         self._doing: Message | tuple[int, bytes] | str | None = None
         self._envelope: Message | None = None
         self._handled = self._uncredited = self._unrecorded = 0
-        self._standing: tuple[bool, bool] | None = None  # Busy and finished, as last posted.
+        self._posted_status: tuple[bool, bool] | None = None  # Busy and finished, as last posted.
         own = OwnCode(type(agent), bundle)
         self._decode = decoding({RECORD: partial(join_record, own.find)})
         context.when_full = self._flush_in_hook
@@ -130,25 +130,30 @@ class Runner:
                 self._doing = item, timer[1]
                 self.agent.on_timer(self._decode(timer[1]))
             self._doing = self._envelope = None
-            if len(context.outbox) >= _HANDFUL:
+            if len(context.outbox) >= _FLUSH_ENVELOPES:
                 self.flush()
             if time.monotonic() >= until:
                 break
         return has_any
 
     def flush(self, in_hook: bool = False) -> None:
-        """Posts the outbox. The same frame reports what was handled, so the two never part."""
+        """Posts the outbox. The same frame reports what was handled, so that both are atomic."""
         context = self.context
         if context.reports:
             self.send_reports()
-        standing = (in_hook or bool(context.timers), context.finished)
-        if context.outbox or self._handled or standing != self._standing or context.topic_changes:
+        status = (in_hook or bool(context.timers), context.finished)
+        if (
+            context.outbox
+            or self._handled
+            or status != self._posted_status
+            or context.topic_changes
+        ):
             self._uncredited += context.outbox_size
             topics = None
             if context.topic_changes:
                 topics, context.topic_changes = context.topic_changes, {}
-            self._send(Post(context.take_mail(), self._handled, *standing, topics))
-            self._handled, self._standing = 0, standing
+            self._send(Post(context.take_mail(), self._handled, *status, topics))
+            self._handled, self._posted_status = 0, status
 
     def send_reports(self) -> None:
         reports = self.context.take_reports()

@@ -1,4 +1,4 @@
-"""All that it takes to build one agent in a new process, and the building of it."""
+"""An agent's class, settings and device, and loading that class."""
 
 import sys
 from contextlib import redirect_stdout
@@ -30,7 +30,7 @@ class Spec(Section):
     origins: dict[FileName, str] = {}  # noqa: RUF012
     """Where each file or package in the bundle was read from."""
     is_checked: bool = True
-    """False for a class that a run of format 1 began with, which must go on as it is."""
+    """Whether `check_class` applies. It does not to a class from a run of format 1."""
     device: str | None = None
     threads: int = 1
     settings: dict[str, Any] = {}  # noqa: RUF012

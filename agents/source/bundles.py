@@ -1,7 +1,7 @@
 """The source that a run has stored, imported apart from any other version of it.
 
 One process may hold several versions: inline agents do, and so does a program that loads the
-policies of two runs. `sys.modules` has room for one at a time, so they take turns in it.
+policies of two runs. `sys.modules` has room for one at a time, so each activation swaps them.
 """
 
 import builtins
@@ -26,22 +26,22 @@ class Bundle:
         self.folder = folder
         self.names = {path.stem for path in folder.iterdir()} - {"__pycache__"}
         self._imported: set[str] = set()
-        self._put_away: dict[str, ModuleType] = {}
+        self._inactive_modules: dict[str, ModuleType] = {}
 
     def activate(self) -> None:
         if (before := Bundle.active) is self:
             return
         if before:
-            before._step_aside()
+            before._deactivate()
         Bundle.active = self
-        sys.modules.update(self._put_away)
+        sys.modules.update(self._inactive_modules)
         sys.path.insert(0, str(self.folder))  # For the workers of `multiprocessing`.
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """Python's own search, with a note of whose the module is."""
+        """Python's own search, which also marks the module as this bundle's."""
         if name.partition(".")[0] not in self.names:
             return None
         if spec := PathFinder.find_spec(name, path or [str(self.folder)]):
@@ -67,8 +67,8 @@ class Bundle:
         exec(compile(text, original, "exec"), vars(module))
         return module
 
-    def _step_aside(self) -> None:
-        self._put_away = {n: sys.modules.pop(n) for n in self._imported if n in sys.modules}
+    def _deactivate(self) -> None:
+        self._inactive_modules = {n: sys.modules.pop(n) for n in self._imported if n in sys.modules}
         sys.path[:] = [path for path in sys.path if path != str(self.folder)]
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
         builtins.__import__ = _import_from_own_bundle

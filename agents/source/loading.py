@@ -48,7 +48,7 @@ def find(target: str) -> Any:
 
 
 def lazily(package: str, **modules: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, for names that bring torch or NumPy, which others do without."""
+    """A package's `__getattr__`, which imports each name's module, and so torch, on first use."""
 
     def find(name: str) -> Any:
         if name not in modules:
@@ -84,7 +84,7 @@ def place_in(frame: FrameType) -> str:
 
 
 def _if_pettingzoo_is_old(error: Exception) -> str:
-    """Its newer releases refuse Python 3.15, where pip takes an old one without a word."""
+    """Its newer releases refuse Python 3.15, where pip silently takes an old one."""
     module = error.name if isinstance(error, ImportError) else None
     owner = getattr(error.obj, "__name__", None) if isinstance(error, AttributeError) else None
     if str(module or owner).partition(".")[0] != "pettingzoo":

@@ -1,4 +1,4 @@
-"""The run's own classes and functions, found by the names that messages and state give them."""
+"""Finding the user's classes and functions by the names in messages and saved state."""
 
 import importlib
 import sys

@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
 
 
 class AgentState:
-    """Make it straight after `setup`, as it notes what that has made."""
+    """Construct it straight after `setup`, as it indexes the objects that `setup` made."""
 
     def __init__(self, agent: Agent, own: OwnCode) -> None:
         self._agent, self._own = agent, own
@@ -78,7 +78,7 @@ class AgentState:
     ) -> dict[str, list[str]]:
         """Returns the attributes that are `kept`, `new`, `dropped` and `overriding`, and `notes`.
 
-        If it `may_drop`, it does so with a network or the like that `setup` no longer makes.
+        With `may_drop`, a network or the like that `setup` no longer makes is dropped.
         """
         agent, made, old = self._agent, self._made, header["setup"]
         with restoring.naming("its state"), _no_collection():
@@ -96,12 +96,12 @@ class AgentState:
         taken = self._load(
             state, names, lambda left: restoring.fill_objects(records, made, left), notes
         )
-        restoring.link_schedulers(rebuild.late_objects)
+        restoring.link_schedulers(rebuild.made_after_setup)
         if header["device"] == "cpu" != agent.device:
-            restoring.move_late_objects(rebuild.late_objects, agent.device)
+            restoring.move_to_device(rebuild.made_after_setup, agent.device)
         notes += differences.take_new_options(old, self._outline, made)
         if old["settings"] != self._outline["settings"]:
-            notes += differences.late_optimisers(rebuild.late_objects)
+            notes += differences.unchanged_optimisers(rebuild.made_after_setup)
         kept = [name for name in names if name in taken]
         return {
             "kept": kept,
@@ -164,12 +164,12 @@ class AgentState:
         }
 
     def _try_loading(self, header: dict[str, Any], records: bytes, memory: bytes) -> None:
-        """An object whose hash needs attributes that lead back to it cannot be put into a set."""
+        """Loading fails for a set's item whose hash needs attributes that refer back to it."""
         try:
             self._read(header, records, io.BytesIO(memory), Made.with_classes_of(self._made))
         except Exception as error:
-            story = f"it could not be loaded again ({error}). Base each __hash__ on plain values"
-            raise CannotSave("its state", story) from None
+            reason = f"it could not be loaded again ({error}). Base each __hash__ on plain values"
+            raise CannotSave("its state", reason) from None
 
     def _read(
         self, header: dict[str, Any], data: bytes, file: BinaryIO, made: Made
@@ -220,7 +220,7 @@ class AgentState:
         return dropped
 
     def _put_back(self, records: list[Any], nests: list[Any]) -> None:
-        """All that lies outside the agent's own attributes."""
+        """Restores shared containers, class attributes and settings."""
         for record in records:
             match record:
                 case ("nest", number, items):

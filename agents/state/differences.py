@@ -1,4 +1,4 @@
-"""How the `setup` that saved a state differs from the one that takes it, and what comes of that."""
+"""Comparing the `setup` of the class that saved a state with that of the class that loads it."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from . import graph
 from .graph import LEAVES, is_torch
 from .made import Made
 
-_SAMPLE = 1 << 14  # Of a large value, so many items are enough to notice another `setup`.
+_SAMPLE = 1 << 14  # How many items of a large value its checksum covers.
 
 
 def outline(attributes: dict[str, Any], made: Made) -> dict[str, Any]:
@@ -55,8 +55,8 @@ def take_new_options(old: dict[str, Any], new: dict[str, Any], made: Made) -> li
     return list(dict.fromkeys(notes))
 
 
-def late_optimisers(objects: list[Any]) -> list[str]:
-    """Notes on those that a hook made, which no change to a setting can reach."""
+def unchanged_optimisers(objects: list[Any]) -> list[str]:
+    """Notes on the optimisers that a hook made, which new settings do not affect."""
     return [
         f"the {type(value).__name__} that was made after setup keeps lr = "
         f"{value.param_groups[0].get('lr')}, whatever the new settings say"

@@ -121,7 +121,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def captured(function: Any) -> dict[str, Any]:
-    """What it draws on besides its arguments: its object, or the variables around it."""
+    """What a callable holds: its bound object or arguments, or its closure's variables."""
     if isinstance(function, functools.partial):
         return {"func": function.func, "args": function.args, "keywords": function.keywords}
     if not isinstance(function, FunctionType):

@@ -71,7 +71,7 @@ def find(name: str, own: OwnCode) -> Any:
 
 @cache
 def native_base(kind: type) -> type:
-    """The nearest of its bases that is written in C, and so may hold state out of sight."""
+    """The nearest of its bases that is written in C, whose state may not be in attributes."""
     return next(
         base
         for base in kind.__mro__
@@ -89,7 +89,7 @@ def defines(kind: type, method: str, own: OwnCode) -> bool:
 
 
 def place_of(function: FunctionType, own: OwnCode) -> tuple[str, int] | None:
-    """For a local function that rebinds nothing around it: the outermost one, and its number."""
+    """A local function's outermost function and index in it. None if it uses `nonlocal`."""
     outer = name_of(function).partition(".<locals>")[0]
     owner, code = own.find(outer) if own.owns(function) else None, function.__code__
     rebinds = any(step.opname == "STORE_DEREF" for step in dis.get_instructions(code))

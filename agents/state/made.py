@@ -19,13 +19,13 @@ from ..source.own_code import OwnCode
 from . import graph, listed
 from .graph import LEAVES, NESTS, has_state_dict, is_torch
 
-PLAIN_NESTS = (list, dict, set, bytearray)  # Pickle writes these without asking.
+PLAIN_NESTS = (list, dict, set, bytearray)  # Pickle does not call `reducer_override` for these.
 _MUTABLE = (*PLAIN_NESTS, deque, np.ndarray, np.random.Generator, random.Random, itertools.count)
 _LONGEST = 10_000  # The items of a longer container are saved by value, which is exact too.
 _MOST_HELD = 200_000  # Objects to look at inside fixtures, which may lead into a whole library.
 
 
-class Standing(NamedTuple):
+class TensorStatus(NamedTuple):
     """What a `state_dict` leaves out of a tensor."""
 
     trains: bool
@@ -45,7 +45,7 @@ class Baseline:
         named = [("", value) for key, value in values().items() if type(key) is str]
         found = (value for _, value in graph.walk(named, made.is_data))
         self.with_state_dict = [v for v in found if has_state_dict(v) and id(v) in made.paths]
-        """Such as networks in a plain list. Their changes do not show here, so each is saved."""
+        """Such as networks in a plain list. `changes` cannot see into them, so each is saved."""
 
     def changes(self) -> tuple[dict[Any, Any], list[Any]]:
         """The new and changed values, and the names that are gone."""
@@ -75,7 +75,7 @@ class Baseline:
 
 
 class Made:
-    """An index of those objects. With no agent it is empty."""
+    """An index of the objects that `setup` made, by path and identity. Empty with no agent."""
 
     def __init__(self, own: OwnCode, agent: Any = None, on_class: graph.Named = ()) -> None:
         self.own = own
@@ -86,13 +86,13 @@ class Made:
         """The attributes that each of the user's own objects began with."""
         self.nests: list[str] = []
         """The paths of plain containers that a fixture or another such holder also has."""
-        self.tensors: dict[str, Standing] = {}
+        self.tensors: dict[str, TensorStatus] = {}
         self.memory: dict[str, tuple[Any, str]] = {}
         """The bytes that each array and tensor began with, and its layout in them."""
         self.captured: list[Any] = []
-        """What `default_factory` functions draw on, such as a random generator."""
+        """What `default_factory` closures hold, such as a random generator."""
         self.modules: dict[str, Baseline] = {}
-        """Of modules and optimisers."""
+        """The attributes of each module and optimiser, as `setup` left them."""
         self.groups: dict[str, list[list[int]]] = {}
         """The identities of each optimiser's parameters."""
         self._factories: dict[CodeType, tuple[str, int]] = {}
@@ -109,7 +109,7 @@ class Made:
         return made
 
     def is_data(self, value: Any) -> bool:
-        """Whether its content is part of whatever holds it."""
+        """Whether it is saved by value: no fixture, callable or object with a `state_dict`."""
         if id(value) in self.fixtures or has_state_dict(value):
             return False
         if isinstance(value, graph.CALLABLES):
@@ -150,10 +150,10 @@ class Made:
             is_shared = id(value) in held and (
                 isinstance(value, _MUTABLE) or is_torch(value, "Generator")
             )
-            if is_shared or self._is_own_object(value) or self._always_stays(value):
+            if is_shared or self._is_own_object(value) or self._is_kept_in_place(value):
                 self._add(path, value)
         for path, value in inner:
-            if self._always_stays(value):
+            if self._is_kept_in_place(value):
                 self._add(path, value)
         for path, value in [*outer, *inner]:
             if isinstance(value, defaultdict) and value.default_factory is not None:
@@ -200,7 +200,7 @@ class Made:
             if (raw := bytes_of(value)) is not None:
                 self.memory[path] = raw, f"{value.dtype} {list(value.shape)} {len(raw)}"
             if is_torch(value, "Tensor"):
-                self.tensors[path] = standing(value)
+                self.tensors[path] = status_of(value)
             elif is_torch(value, "nn.Module"):
                 self.modules[path] = Baseline(lambda module=value: _module_parts(module), self)
             elif is_torch(value, "optim.Optimizer"):
@@ -215,16 +215,16 @@ class Made:
             return False
         return listed.native_base(kind) is object and id(value) not in self.fixtures
 
-    def _always_stays(self, value: Any) -> bool:
+    def _is_kept_in_place(self, value: Any) -> bool:
         is_own_class = isinstance(value, type) and self.own.owns(value)
         return is_own_class or has_state_dict(value) or is_torch(value, "Tensor")
 
 
-def standing(tensor: Any) -> Standing:
+def status_of(tensor: Any) -> TensorStatus:
     is_lazy = is_torch(tensor, "nn.parameter.UninitializedTensorMixin")
     is_dense = not is_lazy and not tensor.is_sparse
     hooks = (tensor._backward_hooks or ()), (tensor._post_accumulate_grad_hooks or ())
-    return Standing(
+    return TensorStatus(
         trains=tensor.requires_grad,
         has_gradient=tensor.is_leaf and tensor.grad is not None,
         shape=None if is_lazy else tuple(tensor.shape),

@@ -27,13 +27,13 @@ def fill_objects(records: list[Any], made: Made, skipped: set[str]) -> list[str]
                 elif kind == "groups" and is_torch(target, "optim.Optimizer"):
                     target.param_groups = [{"params": group} for group in rest[0]]
                 elif kind == "tensor" and is_torch(target, "Tensor"):
-                    _set_standing(target, *rest)
+                    _set_status(target, *rest)
                 elif path in made.modules:
                     _change_module(target, *rest)
     return notes
 
 
-def move_late_objects(objects: list[Any], device: str) -> None:
+def move_to_device(objects: list[Any], device: str) -> None:
     """For a run that goes from the CPU to a GPU: `setup` has moved only its own networks."""
     for value in objects:
         if is_torch(value, "nn.Module"):
@@ -84,7 +84,7 @@ def _change_module(module: Any, key: Any, *value: Any) -> None:
             table.pop(name, None)
 
 
-def _set_standing(tensor: Any, trains: bool | None, grad: Any) -> None:
+def _set_status(tensor: Any, trains: bool | None, grad: Any) -> None:
     """`trains` is None if it is as `setup` left it."""
     if trains is not None:
         tensor.requires_grad = trains

@@ -5,15 +5,15 @@ from typing import Any
 
 from ...broker.errors import BadInput
 from . import graph
-from .made import Baseline, Made, standing
+from .made import Baseline, Made, status_of
 from .pickling.reduce import Reducer, Unsavable
 
 
 class CannotSave(BadInput):
     """It names the path of what cannot be saved, and the remedy."""
 
-    def __init__(self, path: str, story: str, attribute: str | None = None) -> None:
-        super().__init__(f"{path} cannot be saved: {story}")
+    def __init__(self, path: str, reason: str, attribute: str | None = None) -> None:
+        super().__init__(f"{path} cannot be saved: {reason}")
         self.attribute = attribute
 
 
@@ -34,8 +34,8 @@ class Writer:
             path = self._path_to(refusal.value, path, record[-1])
             raise CannotSave(path, str(refusal), attribute) from None
         except RecursionError:
-            story = "it is nested thousands deep. Keep its parts in a list, and link them by index"
-            raise CannotSave(path, story, attribute) from None
+            reason = "it is nested thousands deep. Keep its parts in a list, and link them by index"
+            raise CannotSave(path, reason, attribute) from None
         self.count += 1
 
     def write_changes(self, path: str, kind: str, baseline: Baseline) -> None:
@@ -47,19 +47,19 @@ class Writer:
             self.write(path, f"removed from {kind}", path, removed)
 
     def meet(self, objects: list[Any]) -> None:
-        """Has these objects of `setup` saved, though no attribute need lead to them."""
+        """Saves these objects of `setup`, even if no attribute refers to them."""
         for value in objects:
             self.write(self._made.paths[id(value)], "met", value)
 
     def write_shared(self) -> None:
-        """What `setup` made and fixtures or functions also hold."""
+        """Writes the containers from `setup` that fixtures or closures also hold."""
         self.meet(self._made.captured)
         for number, path in enumerate(self._made.nests):
             if id(nest := self._made.at[path]) not in self._made.fixtures:
                 self.write(path, "nest", number, nest.copy())
 
     def describe_objects(self) -> None:
-        """All that `state_dict` leaves out of the objects of `setup` that have been met."""
+        """Writes what `state_dict` omits, for each object of `setup` that was reached so far."""
         while self.reducer.with_state_dict:
             self._met.append(value := self.reducer.with_state_dict.popleft())
             for path in self._made.inside(self._made.paths[id(value)]):
@@ -86,7 +86,7 @@ class Writer:
             self.write_changes(path, "module", self._made.modules[path])
             return
         tensor, before = self._made.at[path], self._made.tensors[path]
-        now = standing(tensor)
+        now = status_of(tensor)
         if now[2:] != before[2:] or vars(tensor):  # It may now share the memory of another.
             self.meet([tensor])
         elif now[:2] != before[:2] or now.has_gradient:

@@ -15,7 +15,7 @@ def split_array(array: Any) -> list[Any]:
 
 
 def _raw(array: Any) -> Any:
-    """A large array lends its memory, which saves a copy."""
+    """For a large array this is a view, which saves a copy."""
     return array.ravel().view("u1").data if array.nbytes > 1 << 16 else array.tobytes()
 
 

@@ -34,7 +34,7 @@ class CodecError(ValueError):
 
 
 class _HoldsLargeArray(Exception):
-    """The packers would copy it four times, so it is worth starting again in pieces."""
+    """Makes `encode` start again with `encode_in_pieces`, which saves four copies."""
 
 
 class Extension(NamedTuple):
@@ -120,8 +120,8 @@ def encoding(most_bytes: float) -> Callable[[Any], bytes]:
 
 
 def encode_in_pieces(value: Any) -> list[bytes | memoryview]:
-    """The bytes of `encode`, with the memory of large arrays and tensors lent and not copied."""
-    gap, lent = msgpack.ExtType(0, os.urandom(16)), []
+    """The bytes of `encode`, with large arrays and tensors as views, not copies."""
+    gap, views = msgpack.ExtType(0, os.urandom(16)), []
 
     def split(item: Any) -> Any:
         if (code := _code_of(type(item))) not in _ARRAYS:
@@ -131,7 +131,7 @@ def encode_in_pieces(value: Any) -> list[bytes | memoryview]:
             return msgpack.ExtType(code, encode([*layout, data]))
         # msgpack's headers of a long `bin`, in place of an empty one, and of a long `ext`.
         head = encode([*layout, b""])[:-2] + struct.pack(">BI", 0xC6, len(data))
-        lent.append([struct.pack(">BIB", 0xC9, len(head) + len(data), code) + head, data])
+        views.append([struct.pack(">BIB", 0xC9, len(head) + len(data), code) + head, data])
         return gap
 
     try:
@@ -139,8 +139,8 @@ def encode_in_pieces(value: Any) -> list[bytes | memoryview]:
     except (ValueError, TypeError, RecursionError, struct.error) as error:
         raise _refusal(error) from None
     first, *rest = skeleton.split(msgpack.packb(gap))
-    del lent[: len(lent) - len(rest)]  # A value with a frozendict in it is packed twice.
-    pieces = ((*array, after) for array, after in zip(lent, rest, strict=True))
+    del views[: len(views) - len(rest)]  # A value with a frozendict in it is packed twice.
+    pieces = ((*array, after) for array, after in zip(views, rest, strict=True))
     return [first, *chain.from_iterable(pieces)]
 
 

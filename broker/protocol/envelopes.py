@@ -1,6 +1,6 @@
 """Envelopes, addresses and their limits. `docs/wire.md` describes the format.
 
-An agent's informs that follow one another to one receiver or topic travel as a batch: one envelope
+An agent's consecutive informs to one receiver or topic travel as a batch: one envelope
 whose content is a sequence of contents. The broker then does its work once for them all.
 
 A large content travels as an attachment: a part of its own after the frame, which nobody copies.
@@ -27,7 +27,7 @@ REPORT_WINDOW = 256 << 10  # The same for metrics and policies on their way to t
 _OVERHEAD = 400  # What an envelope takes in memory beyond its content.
 PER_MESSAGE = 48  # The same for each further message of a batch.
 ATTACHMENT_BYTES = 64 << 10  # From this size on, a part of its own is cheaper than the copies.
-SINGLE = (bytes, memoryview)  # The types of one message's content, as against a batch's.
+SINGLE = (bytes, memoryview)  # The types of one message's content. A batch's is a sequence.
 _TEXT_FIELDS = tuple(f for f in Message._fields if f not in ("content", "reply_by"))
 
 

@@ -21,7 +21,7 @@ _trusted: set[str] = set()
 
 
 class Record(SimpleNamespace):
-    """What arrives in place of a class that the receiver does not have. It can be sent on."""
+    """The fields of an object whose class the receiver does not have. It can be sent on."""
 
     __slots__ = ("_kind", "_rest")
 

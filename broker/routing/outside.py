@@ -17,7 +17,7 @@ type Key = tuple[str, int]
 
 
 def in_mailboxes(state: dict[str, Any]) -> Iterator[tuple[Key, str, Message]]:
-    """Each that a saved router had yet to see handled, and in whose mailbox it is."""
+    """The outside messages in a saved router's mailboxes, each with its key and receiver."""
     numbers = itertools.count(-1, -1)
     for name, rows in state["mail"].items():
         for envelope in envelopes(rows):
@@ -26,6 +26,6 @@ def in_mailboxes(state: dict[str, Any]) -> Iterator[tuple[Key, str, Message]]:
 
 
 def checksum(envelope: Message) -> int:
-    """With the sender, it tells an agent's copy of a message from the others in the journal."""
+    """With the sender, it identifies the journal's entry for a message that an agent has."""
     fields = with_content(envelope, None)[:-1]  # A replay moves `reply_by`.
     return zlib.crc32(envelope.content, zlib.crc32(pack(fields)))

@@ -10,7 +10,7 @@ from ..message import Message
 
 type Key = tuple[str, str | None]  # Who expects the answer, and the label that it must echo.
 type Entry = tuple[Message, float, float | None]  # A request, when it came, and when it is due.
-REMEMBERED = 10_000  # So many requests that ended with no answer are known, to drop a late one.
+REMEMBERED = 10_000  # How many expired requests are kept, so that a late answer is dropped.
 
 
 def _key(request: Message) -> Key:
@@ -77,7 +77,7 @@ class OpenRequests:
         return len(self._expired) + len(self.cancels) > self._forget_at
 
     def forget_surplus(self, unread: int) -> None:
-        """Up to `unread` of the ended requests have yet to reach an agent, which will answer."""
+        """Forgets the oldest expired requests. `unread` more are kept: they may be in mailboxes."""
         for key in list(islice(self._expired, max(len(self._expired) - REMEMBERED - unread, 0))):
             del self._expired[key]
         self.cancels = {

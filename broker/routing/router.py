@@ -40,7 +40,7 @@ class Registration:
     topics: set[str] = field(default_factory=set)
     busy: bool = True
     owed: int = 0  # Bytes that it has posted and not yet been given credit for.
-    filled: set[Registration] = field(default_factory=set)
+    filled: set[Registration] = field(default_factory=set)  # Mailboxes that its posts have filled.
 
 
 @dataclass(eq=False)
@@ -75,7 +75,7 @@ class Router:
         self._subscribers: dict[str, list[Registration]] = {}
         self._active = set(self.agents.values())
         self._touched: set[Registration] = set()
-        self._creditors: set[Registration] = set()
+        self._owed_credit: set[Registration] = set()
         self._answered: set[str] = set()
         self._unacknowledged: set[str] = set()
 
@@ -104,7 +104,7 @@ class Router:
         finished: bool,
         topics: Mapping[str, bool] | None,
     ) -> None:
-        """An agent's outgoing mail, and how it stands after the hooks that sent it.
+        """An agent's outgoing mail, and its status after the hooks that sent it.
 
         `topics` says of each that has changed whether the agent now wants it.
         """
@@ -120,7 +120,7 @@ class Router:
             agent.owed += (size := weight(envelope))
             self._route(envelope, size, agent.filled)
         if agent.owed >= self._window // 2:
-            self._creditors.add(agent)
+            self._owed_credit.add(agent)
         self._touch(agent)
 
     def greet(self, name: str) -> int:
@@ -171,10 +171,10 @@ class Router:
             agent = self._touched.pop()
             if mail := agent.mailbox.deliver():
                 yield agent.name, Mail(mail)
-        for agent in self._creditors and [s for s in self._creditors if self._may_go_on(s)]:
+        for agent in self._owed_credit and [s for s in self._owed_credit if self._may_go_on(s)]:
             yield agent.name, Credit(agent.owed)
             agent.owed = 0
-            self._creditors.remove(agent)
+            self._owed_credit.remove(agent)
         if self._answered or self._unacknowledged:
             yield from self._client_frames()
 
@@ -198,7 +198,7 @@ class Router:
             "mail": {name: list(agent.mailbox) for name, agent in self.agents.items()},
             "requests": self.requests.state_dict(self.now),
             # The key is that of format 1.
-            "guests": {name: (g.accepted, list(g.answers)) for name, g in self.clients.items()},
+            "guests": {name: (c.accepted, list(c.answers)) for name, c in self.clients.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

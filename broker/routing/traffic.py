@@ -57,7 +57,7 @@ class TrafficCounter:
             yield from ((time, envelope) for envelope in reversed(singles))
 
     def _tail(self) -> list[tuple[float, Message]]:
-        """The latest messages. Where a content does not fit, its size stands in for it."""
+        """The latest messages. A content that does not fit is replaced by its size."""
         tail, room = [], TAIL_BYTES
         for time, envelope in islice(self._newest_first(), TAIL):
             size = content if type(content := envelope.content) is int else len(content)

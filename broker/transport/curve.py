@@ -17,7 +17,7 @@ from .sockets import Link, RouterSocket, Socket
 
 MAX_FRAME = 1 << 30
 PIECE = 64 << 10
-LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is cut off.
+LINK_BROKE = os.EX_TEMPFAIL  # The exit code of a remote agent that is disconnected.
 _HANDSHAKE_MILLIS = 15_000
 _HEARTBEAT_MILLIS = 1000
 
@@ -43,11 +43,11 @@ class Invitation(NamedTuple):
     public_key: str
     secret_key: str
     wait_seconds: float
-    """How long either end bears silence."""
+    """How long either end waits for a silent peer."""
 
 
 class _InPieces(Socket):
-    """A piece of the full size goes on in the next, so the last of a part may be empty."""
+    """Sends each part in pieces. A piece shorter than `PIECE`, even empty, ends the part."""
 
     @override
     def _send_parts(self, parts: list[Any], flags: int = 0) -> None:
@@ -81,7 +81,7 @@ class CurveServer(_InPieces, RouterSocket):
         )
 
     def callback(self, domain: str, key: bytes) -> bool:
-        """The authenticator's question: may the holder of `key` come in?"""
+        """Called by pyzmq's authenticator: whether the holder of `key` may connect."""
         return key == self._invited
 
     @override
@@ -107,7 +107,7 @@ class CurveServer(_InPieces, RouterSocket):
 
 
 class CurveClient(_InPieces, Link):
-    """One connection to a `CurveServer`. It never redials, as a break may have lost frames."""
+    """One connection to a `CurveServer`. It never reconnects, as a break may have lost frames."""
 
     events: Socket
     """It can be read when `failure` has news."""
@@ -147,7 +147,7 @@ class CurveClient(_InPieces, Link):
     @override
     def close(self, linger: float = 0.0) -> None:
         if not self.raw.closed:
-            self.raw.monitor(None)  # libzmq would wait for ever to tell a closed `events`.
+            self.raw.monitor(None)  # libzmq would block for ever on sending to a closed `events`.
         super().close(linger)
 
     @override
@@ -158,13 +158,13 @@ class CurveClient(_InPieces, Link):
         super()._open(endpoint)
 
 
-_HUNG_UP = "it hung up: another run listens there, or a tunnel that leads to none"
+_CLOSED_BY_PEER = "it hung up: another run listens there, or a tunnel that leads to none"
 _FAILURES: dict[int, str] = {
     zmq.EVENT_CLOSED: "nothing answers there",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not accept this invitation's key",
-    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: _HUNG_UP,
-    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: _HUNG_UP,
-    zmq.EVENT_DISCONNECTED: _HUNG_UP,
+    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: _CLOSED_BY_PEER,
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: _CLOSED_BY_PEER,
+    zmq.EVENT_DISCONNECTED: _CLOSED_BY_PEER,
 }
 
 

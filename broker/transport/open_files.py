@@ -10,7 +10,7 @@ _AMPLE = 4096
 
 
 def allow_open_files(needed: int) -> None:
-    """Raises this process's limit, if it can, to twice that: a swap starts agents beside others."""
+    """Raises this process's limit, if it can to twice `needed`, as a swap adds processes."""
     needed += _SPARE
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (max(2 * needed, _AMPLE), hard, needed):

@@ -30,13 +30,13 @@ class Socket:
         self._context: zmq.Context[Any] = context or zmq.Context()
         self._owns_context = context is None
         self.raw = self._context.socket(kind)
-        # ZeroMQ drops or blocks at its own marks, so credit bounds the queues instead.
+        # ZeroMQ drops or blocks at its high-water marks, so credit bounds the queues instead.
         defaults = {"sndhwm": 0, "rcvhwm": 0, "reconnect_ivl": 5, "reconnect_ivl_max": 100}
         defaults["linger"] = 0  # Else a failed connection keeps its frames, and `close` waiting.
         for option, value in (defaults | options).items():
             setattr(self.raw, option, value)
         self._timeout = -1
-        self._is_brisk = False
+        self._should_spin = False
         self._itself = [(self.raw, POLLIN)]
 
     def __enter__(self) -> Self:
@@ -57,16 +57,16 @@ class Socket:
                 self.raw.bind(endpoint)
 
     def first_part(self, timeout: float | None) -> bytes | None:
-        """After a short wait it stays awake for a moment, as a sleeping core is slow to wake."""
+        """If the last wait was short it first polls, as a sleeping core is slow to wake."""
         if timeout is not None and timeout <= 0:
             return self.raw.recv() if zmq.zmq_poll(self._itself, 0) else None
         began = time.perf_counter()
-        while self._is_brisk and time.perf_counter() - began < SPIN:
+        while self._should_spin and time.perf_counter() - began < SPIN:
             os.sched_yield()
             if zmq.zmq_poll(self._itself, 0):
                 return self.raw.recv()
         part = self._sleep_for_part(_milliseconds(timeout))
-        self._is_brisk = part is not None and time.perf_counter() - began < 4 * SPIN
+        self._should_spin = part is not None and time.perf_counter() - began < 4 * SPIN
         return part
 
     def _sleep_for_part(self, millis: int) -> bytes | None:
@@ -91,7 +91,7 @@ class Socket:
 
 
 class Link(Socket):
-    """The dialling end: an agent, a client or a command."""
+    """A DEALER socket, for an agent, a client or a command."""
 
     def __init__(self, endpoint: str, address: bytes, **options: Any) -> None:
         super().__init__(zmq.DEALER, routing_id=address, **options)
@@ -100,7 +100,7 @@ class Link(Socket):
     def send(self, frame: Frame) -> None:
         try:
             self._send_parts(to_parts(frame), NOBLOCK)
-        except zmq.Again:  # The link has broken, and is one that never redials.
+        except zmq.Again:  # The link has broken, and is one that never reconnects.
             return
 
     def receive(self, timeout: float | None) -> Row | None:
@@ -116,7 +116,7 @@ class Link(Socket):
 
 
 class RouterSocket(Socket):
-    """The listening end, which knows each caller by its address."""
+    """A ROUTER socket. A peer's address is its routing id."""
 
     def __init__(self, endpoint: str, **options: Any) -> None:
         super().__init__(zmq.ROUTER, router_handover=1, backlog=1024, **options)

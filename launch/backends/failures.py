@@ -10,14 +10,14 @@ class Failure(Exception):
     """
 
     def __init__(
-        self, process: Process, story: str, outside: tuple[str, int] | None = None
+        self, process: Process, reason: str, outside: tuple[str, int] | None = None
     ) -> None:
-        super().__init__(story)
+        super().__init__(reason)
         self.process, self.outside = process, outside
 
 
 class Lost(Failure):
-    """It was killed or is frozen, through no fault of its code, so trying again may work."""
+    """It was killed, frozen or disconnected, so trying again may work."""
 
 
 class Raised(Failure):
@@ -25,7 +25,7 @@ class Raised(Failure):
 
 
 class Refused(Raised):
-    """It found a mistake in what the user gave it."""
+    """It raised `BadInput`."""
 
 
 class Unsavable(Raised):

@@ -71,7 +71,7 @@ class Server:
         self._jobs, self._events = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # A library that prints on import must not garble the events.
-        self._lifeline, self._lifeline_end = os.pipe()
+        self._server_pipe, self._server_pipe_end = os.pipe()
         self._wakeup, self._wakeup_end = os.pipe()
         self._unread = msgpack.Unpacker()
 
@@ -92,8 +92,8 @@ class Server:
             for row in self._unread:
                 self._fork(Fork.read(row))
             # macOS sends no SIGCHLD when a child continues.
-            patience = _POLL_SECONDS if self._stopped else None
-            readable, _, _ = select.select([self._jobs, self._wakeup], [], [], patience)
+            timeout = _POLL_SECONDS if self._stopped else None
+            readable, _, _ = select.select([self._jobs, self._wakeup], [], [], timeout)
             if self._wakeup in readable:
                 os.read(self._wakeup, 4096)
             self._reap()
@@ -112,31 +112,31 @@ class Server:
 
     def _fork(self, order: Fork) -> None:
         if pid := os.fork():
-            with contextlib.suppress(OSError):  # Both do it, so the group exists whoever is first.
+            with contextlib.suppress(OSError):  # The child does this too, and either may be first.
                 os.setpgid(pid, pid)
             self._children[pid] = order.address
             self._report(Started(order.address, pid))
             return
         try:
-            self._become(order)
+            self._run_child(order)
         finally:
             os._exit(1)
 
-    def _become(self, order: Fork) -> NoReturn:
+    def _run_child(self, order: Fork) -> NoReturn:
         os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for fd in (self._jobs, self._events, self._lifeline_end, self._wakeup, self._wakeup_end):
+        for fd in (self._jobs, self._events, self._server_pipe_end, self._wakeup, self._wakeup_end):
             os.close(fd)
         _write_to(order.log)
         if not self._spawn:
-            run(order.job, self._lifeline)
+            run(order.job, self._server_pipe)
         with tempfile.TemporaryFile() as file:
             file.write(msgpack.packb(order.job))
             file.seek(0)
             os.dup2(file.fileno(), 0)
-        os.set_inheritable(self._lifeline, True)
-        command = [sys.executable, "-P", "-m", __spec__.name, "child", str(self._lifeline)]
+        os.set_inheritable(self._server_pipe, True)
+        command = [sys.executable, "-P", "-m", __spec__.name, "child", str(self._server_pipe)]
         os.execv(sys.executable, command)
 
     def _reap(self) -> None:
@@ -167,8 +167,8 @@ def kill_group(pid: int, how: signal.Signals) -> None:
         os.killpg(pid, how)
 
 
-def run(job: Row, lifeline: int) -> NoReturn:
-    threading.Thread(target=_die_with_server, args=(lifeline,), daemon=True).start()
+def run(job: Row, server_pipe: int) -> NoReturn:
+    threading.Thread(target=_die_with_server, args=(server_pipe,), daemon=True).start()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(line_buffering=True, encoding="utf-8", errors="replace")  # pyright: ignore[reportAttributeAccessIssue]
     code = 1
@@ -178,11 +178,11 @@ def run(job: Row, lifeline: int) -> NoReturn:
     except BaseException:
         traceback.print_exc()
     finally:
-        _leave(code)
+        _exit(code)
 
 
-def _leave(code: int) -> NoReturn:
-    """Does what users' code relies on at exit, but not the slow unloading of every module."""
+def _exit(code: int) -> NoReturn:
+    """Runs exit handlers and flushes files, but skips the slow unloading of every module."""
     atexit._run_exitfuncs()  # As `multiprocessing` does in its forks.
     buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
     for file in (sys.stdout, *(o for o in gc.get_objects() if type(o) in buffered)):
@@ -191,8 +191,8 @@ def _leave(code: int) -> NoReturn:
     os._exit(code)
 
 
-def _die_with_server(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _die_with_server(server_pipe: int) -> None:
+    os.read(server_pipe, 1)
     os.killpg(0, signal.SIGKILL)
 
 

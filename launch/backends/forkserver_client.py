@@ -26,8 +26,8 @@ _ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD
 class ForkServerClient:
     """It starts to import at once, before it is told with `configure` which run it serves."""
 
-    def __init__(self, kind: str, deaf_to: Sequence[int] = ()) -> None:
-        """`kind` is "plain" or "torch". Its processes will ignore the signals `deaf_to`."""
+    def __init__(self, kind: str, ignored_signals: Sequence[int] = ()) -> None:
+        """`kind` is "plain" or "torch". Its processes inherit `ignored_signals`."""
         module = f"{__package__}.forkserver"
         self.server = subprocess.Popen(
             [sys.executable, "-P", "-m", module, START_METHOD, *_PRELOAD[kind]],
@@ -36,12 +36,12 @@ class ForkServerClient:
             stderr=subprocess.DEVNULL,
             env=os.environ | _ENVIRONMENT,
             start_new_session=True,  # Ctrl-C must reach only the launcher.
-            preexec_fn=partial(ignore, deaf_to) if deaf_to else None,
+            preexec_fn=partial(ignore, ignored_signals) if ignored_signals else None,
         )
         assert self.server.stdin and self.server.stdout
         self._pipes = self.server.stdin, self.server.stdout
         self.events = self.server.stdout.fileno()
-        """It can be read when there is `news`."""
+        """A file descriptor that can be read when `read_events` has any."""
         self.has_ended = False
         self._unpacker = msgpack.Unpacker()
         os.set_blocking(self.events, False)
@@ -50,18 +50,18 @@ class ForkServerClient:
         self.send(Configure(os.fsencode(sockets), os.fsencode(log)))
 
     def send(self, order: Order) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `news` will find the server dead.
+        with contextlib.suppress(BrokenPipeError):  # `read_events` will find the server dead.
             self._pipes[0].write(msgpack.packb(order))
             self._pipes[0].flush()
 
-    def news(self) -> Iterator[Event]:
+    def read_events(self) -> Iterator[Event]:
         """What has happened to its children since the last call."""
         with contextlib.suppress(BlockingIOError):
             self._unpacker.feed(data := os.read(self.events, 1 << 16))
             self.has_ended = not data
         return map(Event.read, self._unpacker)
 
-    def hang_up(self) -> None:
+    def close_pipes(self) -> None:
         """The server then kills its children, and ends."""
         for pipe in self._pipes:
             with contextlib.suppress(BrokenPipeError):
@@ -70,7 +70,7 @@ class ForkServerClient:
     def kill(self) -> int:
         """Returns its exit code."""
         self.server.kill()
-        self.hang_up()
+        self.close_pipes()
         return self.server.wait()
 
 

@@ -32,7 +32,7 @@ from .processes import Process, Processes
 
 @dataclass(eq=False)
 class Turn(Process):
-    """What stands in for a process."""
+    """The broker or an agent, run a step at a time, with the interface of a `Process`."""
 
     due: float = 0.0
     """When its next turn is, if no frame comes."""
@@ -40,8 +40,8 @@ class Turn(Process):
 
     def take(self) -> None:
         began = time.thread_time()
-        patience = self.step()
-        self.due = float("inf") if patience is None else time.monotonic() + patience
+        timeout = self.step()
+        self.due = float("inf") if timeout is None else time.monotonic() + timeout
         self.cpu_seconds += time.thread_time() - began
 
     @override
@@ -79,7 +79,7 @@ class BrokerTurn(Turn):
     @override
     def step(self) -> float | None:
         self._server.step(0)
-        return self._server.patience()
+        return self._server.timeout()
 
     @override
     def close(self) -> None:
@@ -87,7 +87,7 @@ class BrokerTurn(Turn):
 
 
 class AgentTurn(Turn):
-    """Each has the global generators and its stored modules to itself during its turn."""
+    """Each step first installs this agent's global random state and stored modules."""
 
     def __init__(self, name: str, job: AgentJob, context: zmq.Context[Any]) -> None:
         super().__init__(name, job.address, "inline", pid=os.getpid())
@@ -165,7 +165,7 @@ class InlineProcesses(Processes):
 
     @override
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
-        """This is where the turns are taken."""
+        """Runs the broker and the agents until one of the sockets can be read."""
         own_environments(self._environments)
         deadline = time.monotonic() + timeout
         turns = self._turns = [turn for turn in self._turns if turn.exit_code is None]
@@ -186,7 +186,7 @@ class InlineProcesses(Processes):
                 raise Interrupted(f"{turn.name} was interrupted at {place_in(sys._getframe())}")
 
     @override
-    def end_all(self, patience: float) -> None:
+    def end_all(self, seconds: float) -> None:
         for turn in self._turns:
             turn.kill()
 

@@ -14,7 +14,7 @@ from zmq.utils import z85
 from ...agents.settings import Section, parse
 from ...broker.errors import BadInput
 from ...broker.transport.curve import Invitation, Keys
-from ..config.topology import Lending, check_address
+from ..config.topology import MachineSettings, check_address
 from ..storage.files import read_json, read_toml, replacing
 from ..storage.folder import RunFolder
 
@@ -27,7 +27,7 @@ class _File(Section):
     wait_seconds: float = Field(gt=0, le=86_400)
 
 
-def open_port(folder: RunFolder, settings: Lending) -> tuple[str, Keys, Invitation]:
+def open_port(folder: RunFolder, settings: MachineSettings) -> tuple[str, Keys, Invitation]:
     """The address to bind, the keys, and the invitation, which it also writes to the folder.
 
     The keys stay with the run, so an invitation still holds after `resume`.

@@ -1,4 +1,4 @@
-"""Lending this machine to a run: it starts the processes that the launcher asks for."""
+"""`agentctl join`: this machine starts the processes that a run's launcher asks for."""
 
 import os
 import shutil
@@ -17,14 +17,14 @@ from ...broker.transport.curve import PIECE, CurveClient, Invitation
 from ...broker.transport.open_files import allow_open_files
 from ..storage import sources
 from ..storage.live import RunFailed, private_folder, restore_private_folder
-from .processes import HOST, TIDY_SECONDS, Process, Processes
+from .processes import EXIT_SECONDS, HOST, Process, Processes
 
 DIAL_SECONDS = 7  # After this long with no connection, the run is taken to have gone.
-PULSE_SECONDS = 1.0
+HEARTBEAT_SECONDS = 1.0
 TICK = 0.2
 
 
-class Lender:
+class JoinedMachine:
     """Each connection is to one broker. When it breaks, all that was started for it is killed."""
 
     def __init__(
@@ -42,10 +42,10 @@ class Lender:
         self._logs_sent: dict[str, int] = {}
         self._bundles: dict[str, dict[str, bytes]] = {}
         self._reported: list[Any] = []
-        self._pulse_due = 0.0
+        self._heartbeat_due = 0.0
 
     def serve(self, pass_on: Sequence[int] = ()) -> None:
-        """Returns when the run has ended. Raises if it turns this machine away, or has gone.
+        """Returns when the run has ended. Raises if it rejects this machine, or has gone.
 
         The signals `pass_on` go to the launcher, and end nothing here.
         """
@@ -53,22 +53,22 @@ class Lender:
         for number in pass_on:
             signal.signal(number, lambda number, _: self._signals.append(number))
         with private_folder() as self._home:
-            allow_open_files(0)  # The agents inherit the usual room.
+            allow_open_files(0)  # The agents inherit the raised limit.
             self._processes = Processes(self._home, lambda: self._home / "servers.log", pass_on)
             try:
-                self._dial()
+                self._connect()
             finally:
                 self._processes.close()
 
-    def _dial(self) -> None:
+    def _connect(self) -> None:
         give_up, was_in = time.monotonic() + DIAL_SECONDS, False
         cause = "nothing answers there. Is the name right, and the port open?"
         while True:
-            with CurveClient(self._invitation, self._address) as self._line:
-                if (failure := self._attend(give_up)) is None:
+            with CurveClient(self._invitation, self._address) as self._link:
+                if (failure := self._serve_connection(give_up)) is None:
                     return
                 cause = failure or cause
-                if self._line.answered:
+                if self._link.answered:
                     self._processes.end_all(0)
                     self._running = []
                     give_up, was_in = time.monotonic() + DIAL_SECONDS, True
@@ -78,19 +78,19 @@ class Lender:
                 raise RunFailed(f"{what}: {cause}")
             time.sleep(0.05 if was_in else 0.5)
 
-    def _attend(self, give_up: float) -> str | None:
+    def _serve_connection(self, give_up: float) -> str | None:
         """Serves one connection. Returns what broke it, if known, or None if the run has ended."""
-        line = self._line
-        line.send(self._hello)
+        link = self._link
+        link.send(self._hello)
         while True:
-            self._processes.wait([line, line.events], TICK)
-            while row := line.receive(0):
+            self._processes.wait([link, link.events], TICK)
+            while row := link.receive(0):
                 if isinstance(order := frames.ToMachine.read(row), frames.Bye):
                     return self._leave(order.refusal)
                 self._obey(order)
-            if failure := line.failure(0):
+            if failure := link.failure(0):
                 return failure
-            if not line.answered and time.monotonic() > give_up:
+            if not link.answered and time.monotonic() > give_up:
                 return ""
             self._report()
 
@@ -127,28 +127,28 @@ class Lender:
             shutil.rmtree(code / f"{name}", ignore_errors=True)
             sources.store(files, code)
 
-    def _leave(self, complaint: str | None) -> None:
-        self._processes.end_all(0 if complaint else TIDY_SECONDS)
-        self._pulse_due = 0
+    def _leave(self, refusal: str | None) -> None:
+        self._processes.end_all(0 if refusal else EXIT_SECONDS)
+        self._heartbeat_due = 0
         self._report()
-        self._line.send(frames.Gone())
-        self._line.close(linger=1)
-        if complaint:
-            raise BadInput(f"the run turned this machine away: {complaint}")
+        self._link.send(frames.Gone())
+        self._link.close(linger=1)
+        if refusal:
+            raise BadInput(f"the run turned this machine away: {refusal}")
 
     def _report(self) -> None:
-        """Logs go first, so that the launcher has a process's last words before its death."""
+        """Logs go first, so that the launcher has a process's output when it hears of its exit."""
         self._processes.update()
         self._send_logs()
         while self._signals:
-            self._line.send(frames.Signal(self._signals.pop()))
+            self._link.send(frames.Signal(self._signals.pop()))
         started = [p for p in self._running if p.pid or p.exit_code is not None]
         states = [(p.address, p.pid or 0, bool(p.frozen_since), p.exit_code) for p in started]
-        if states != self._reported or time.monotonic() > self._pulse_due:
+        if states != self._reported or time.monotonic() > self._heartbeat_due:
             usages = zip(states, (process.usage() for process in started), strict=True)
             rows = [frames.ProcessState(*state, *usage) for state, usage in usages]
-            self._line.send(frames.Heartbeat(self._processes.cpu_seconds(), rows))
-            self._reported, self._pulse_due = states, time.monotonic() + PULSE_SECONDS
+            self._link.send(frames.Heartbeat(self._processes.cpu_seconds(), rows))
+            self._reported, self._heartbeat_due = states, time.monotonic() + HEARTBEAT_SECONDS
             self._running = [p for p in self._running if p.exit_code is None]
 
     def _send_logs(self) -> None:
@@ -157,7 +157,7 @@ class Lender:
                 with log.open("rb") as file:
                     file.seek(sent)
                     while data := file.read(PIECE):
-                        self._line.send(frames.Log(name, data))
+                        self._link.send(frames.Log(name, data))
                     self._logs_sent[name] = file.tell()
 
     def _log(self, name: str) -> Path:

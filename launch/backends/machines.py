@@ -21,7 +21,7 @@ from ..storage.recorder import Recorder
 from .invite import open_port
 from .processes import HOST, Process
 
-QUIET_SECONDS = 3  # A machine sends a pulse every second. After this long, its silence is news.
+QUIET_SECONDS = 3  # After this long with no heartbeat, the user is told.
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class RemoteProcess(Process):
 
 
 class Machines:
-    """Who has joined, and which agents are theirs. All dial again for each new broker."""
+    """Who has joined, and which agents are theirs. All connect again for each new broker."""
 
     def __init__(self, plan: Plan, recorder: Recorder) -> None:
         self.names = plan.topology.remote()
@@ -63,7 +63,7 @@ class Machines:
         self.on_signal: Callable[[int], None] = lambda _: None
         self._plan, self._recorder, self._settings = plan, recorder, plan.topology.machines
         self._expected: set[bytes] | None = None  # None until the run has first had its machines.
-        self._turned_away: dict[bytes, str] = {}
+        self._rejected: dict[bytes, str] = {}
         self._cpu: dict[bytes, tuple[float, float]] = {}
 
     @property
@@ -86,11 +86,11 @@ class Machines:
             return self.names
         return [name for name in self.names if not self._candidates(name)]
 
-    def settle(self) -> None:
+    def mark_started(self) -> None:
         """From now on the run waits only for machines that it has had, and for a limited time."""
         self._expected = set()
 
-    def deal(self) -> None:
+    def assign_agents(self) -> None:
         """Gives each remote agent to the least loaded machine that will have it, if any will."""
         self.places, self.has_newcomer = {}, False
         load = dict.fromkeys(self.present.values(), 0)
@@ -125,9 +125,9 @@ class Machines:
                 self._greet(address, one_line(host[:64]), protocol, rest.get("agents"))
             case frames.Heartbeat(cpu, states) if machine:
                 self._hear(machine)
-                self._take_pulse(machine, cpu, states)
+                self._take_heartbeat(machine, cpu, states)
             case frames.Log(name, data) if machine and name in self.names:
-                self._hear(machine)  # Its pulse may be waiting behind a long log.
+                self._hear(machine)  # Its heartbeat may be waiting behind a long log.
                 self._recorder.write_log(name, data)
             case frames.Signal(number) if machine:
                 self.on_signal(number)
@@ -135,21 +135,21 @@ class Machines:
                 del self.present[address]
 
     def check(self) -> None:
-        """Gives up on a silent machine after the stated time, or once another can stand in."""
+        """Gives up on a silent machine after the stated time, or once another can replace it."""
         wait = self._settings.wait_seconds
         for machine in list(self.present.values()):
             silence = time.monotonic() - machine.heard
-            if silence > wait or (machine.missed and self._has_stand_in(machine)):
+            if silence > wait or (machine.missed and self._has_replacement(machine)):
                 self._lose(machine, f"{machine.host} was silent for {silence:.0f} seconds")
             elif silence > QUIET_SECONDS and not machine.missed:
                 machine.missed = True
                 text = f"{machine.host} is silent. The run waits {wait:g} seconds for it"
                 self._recorder.note("machine", text)
 
-    def turn_away(self, machine: Machine, story: str) -> None:
+    def reject(self, machine: Machine, reason: str) -> None:
         self.present.pop(machine.address, None)
         self.has_newcomer = True
-        self._refuse(machine.address, machine.host, story)
+        self._refuse(machine.address, machine.host, reason)
 
     def dismiss_all(self, seconds: float) -> None:
         """Tells them that the run has ended, and waits that long for their last logs."""
@@ -162,16 +162,16 @@ class Machines:
 
     def _greet(self, address: bytes, host: str, protocol: Any, globs: Any) -> None:
         globs = list(map(str, globs)) if isinstance(globs, tuple) else []
-        if address in self._turned_away:
-            self._tell(address, frames.Bye(self._turned_away[address]))
+        if address in self._rejected:
+            self._tell(address, frames.Bye(self._rejected[address]))
         elif protocol != frames.PROTOCOL:
-            story = (
+            reason = (
                 f"{host} speaks protocol {protocol!r}, and {HOST} speaks protocol {frames.PROTOCOL}"
             )
-            self._refuse(address, host, f"{story}. Install the same agentctl on both")
+            self._refuse(address, host, f"{reason}. Install the same agentctl on both")
         elif unknown := [glob for glob in globs if not matching(self.names, [glob])]:
-            story = f"--agents {unknown[0]} matches none of the remote agents"
-            self._refuse(address, host, f"{story}: {', '.join(self.names)}")
+            reason = f"--agents {unknown[0]} matches none of the remote agents"
+            self._refuse(address, host, f"{reason}: {', '.join(self.names)}")
         else:
             if address in self.present:
                 self._lose(self.present[address], f"the link to {host} broke")
@@ -185,7 +185,7 @@ class Machines:
             self._recorder.note("machine", f"{machine.host} is back")
         machine.heard, machine.missed = time.monotonic(), False
 
-    def _take_pulse(self, machine: Machine, cpu: float, states: Iterable[Row]) -> None:
+    def _take_heartbeat(self, machine: Machine, cpu: float, states: Iterable[Row]) -> None:
         self._cpu[machine.address] = (self._cpu.get(machine.address, [cpu])[0], cpu)
         for state in map(frames.ProcessState.read, states):
             if process := machine.processes.get(state.address):
@@ -194,7 +194,7 @@ class Machines:
                 since = process.frozen_since or machine.heard
                 process.frozen_since = since if state.is_frozen else None
                 if state.exit_code == LINK_BROKE:
-                    process.cut_off = f"the link to {process.name} broke"
+                    process.disconnection = f"the link to {process.name} broke"
 
     def _tell(self, address: bytes, order: frames.ToMachine) -> None:
         self._link.send(Tell(address, order))
@@ -203,16 +203,16 @@ class Machines:
         machines = self.present.values()
         return [m for m in machines if name in m.wants] or [m for m in machines if not m.wants]
 
-    def _has_stand_in(self, machine: Machine) -> bool:
+    def _has_replacement(self, machine: Machine) -> bool:
         newcomers = [m for m in self.present.values() if not m.processes and not m.missed]
         return any((m.host, m.wants) == (machine.host, machine.wants) for m in newcomers)
 
-    def _lose(self, machine: Machine, story: str) -> None:
+    def _lose(self, machine: Machine, reason: str) -> None:
         del self.present[machine.address]
         for process in machine.processes.values():
-            process.cut_off = story
+            process.disconnection = reason
 
-    def _refuse(self, address: bytes, host: str, story: str) -> None:
-        self._turned_away[address] = story
-        self._tell(address, frames.Bye(story))
-        self._recorder.note("machine", f"{host} was turned away: {story}")
+    def _refuse(self, address: bytes, host: str, reason: str) -> None:
+        self._rejected[address] = reason
+        self._tell(address, frames.Bye(reason))
+        self._recorder.note("machine", f"{host} was turned away: {reason}")

@@ -19,7 +19,7 @@ from .forkserver import Exited, Fork, Frozen, Started, kill_group
 from .forkserver_client import ForkServerClient
 
 HOST = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-TIDY_SECONDS = 5  # For exit handlers and environments, after an orderly stop.
+EXIT_SECONDS = 5  # For exit handlers and environments, after an orderly stop.
 
 
 @dataclass(eq=False)
@@ -34,13 +34,13 @@ class Process:
     frozen_since: float | None = None
     exit_code: int | None = None
     """Negative for a signal."""
-    doomed: bool = False
-    cut_off: str | None = None
+    is_killed: bool = False
+    disconnection: str | None = None
     """For one on another machine, how it was lost."""
 
     def kill(self) -> None:
         """Kills it now or, if it has yet to be forked, as soon as it is."""
-        self.doomed = True
+        self.is_killed = True
         self.signal(signal.SIGKILL)
 
     def signal(self, how: signal.Signals) -> None:
@@ -58,18 +58,20 @@ class Process:
 
 class Processes:
     FILES_PER_AGENT = 1
-    """In the process that has the most open, which is the broker's."""
+    """Open files in the broker's process, which has the most."""
 
-    def __init__(self, sockets: Path, log: Callable[[], Path], deaf_to: Sequence[int] = ()) -> None:
-        """`log` says where the fork servers write. All will ignore the signals `deaf_to`."""
-        self._sockets, self._log, self._deaf_to = sockets, log, deaf_to
+    def __init__(
+        self, sockets: Path, log: Callable[[], Path], ignored_signals: Sequence[int] = ()
+    ) -> None:
+        """`log` says where the fork servers write. Every process ignores `ignored_signals`."""
+        self._sockets, self._log, self._ignored_signals = sockets, log, ignored_signals
         self._servers: dict[str, ForkServerClient] = {}
         self._living: dict[bytes, Process] = {}
 
     def warm_up(self, kind: str) -> None:
         """Starts the "plain" or the "torch" server, unless it is running."""
         if kind not in self._servers:
-            self.adopt(kind, ForkServerClient(kind, self._deaf_to))
+            self.adopt(kind, ForkServerClient(kind, self._ignored_signals))
 
     def adopt(self, kind: str, fork_server: ForkServerClient) -> None:
         self._servers[kind] = fork_server
@@ -82,7 +84,7 @@ class Processes:
         return process
 
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
-        """Returns when a process has news, or one of the sockets can be read."""
+        """Returns when a fork server has an event, or one of the sockets can be read."""
         wait_for_any([*sockets, *(h.events for h in self._servers.values())], timeout)
 
     def agent(self, name: str) -> Any:
@@ -90,42 +92,42 @@ class Processes:
         return None
 
     def interrupt_hook(self) -> None:
-        """From a signal's handler. It raises if a hook is running in this very thread."""
+        """For a signal's handler: raises `Interrupted` if an inline hook is running."""
 
     def update(self) -> None:
         for kind, fork_server in list(self._servers.items()):
-            for event in fork_server.news():
+            for event in fork_server.read_events():
                 match event:
                     case Started(address, pid):
                         self._living[address].pid = pid
-                        if self._living[address].doomed:
+                        if self._living[address].is_killed:
                             self._living[address].kill()
                     case Frozen(address, is_frozen):
                         self._living[address].frozen_since = time.monotonic() if is_frozen else None
                     case Exited(address, code):
                         self._living.pop(address).exit_code = code
             if fork_server.has_ended:
-                self._bury(kind)
+                self._end_server(kind)
 
-    def end_all(self, patience: float) -> None:
-        """Waits `patience` seconds, then terminates, and a second later at most it kills."""
-        self._wait_for_all(patience)
+    def end_all(self, seconds: float) -> None:
+        """Waits that long for them to exit, then sends SIGTERM, and within a second SIGKILL."""
+        self._wait_for_all(seconds)
         for process in self._living.values():
             process.signal(signal.SIGTERM)
-        self._wait_for_all(min(patience, 1.0))
+        self._wait_for_all(min(seconds, 1.0))
         for process in self._living.values():
             process.kill()
         self._wait_for_all(2.0)
         for kind in {process.server for process in self._living.values()}:
-            self._bury(kind)
+            self._end_server(kind)
 
     def close(self) -> None:
         for fork_server in self._servers.values():
-            fork_server.hang_up()
+            fork_server.close_pipes()
         for kind, fork_server in list(self._servers.items()):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 fork_server.server.wait(1)
-            self._bury(kind)
+            self._end_server(kind)
 
     def cpu_seconds(self) -> float:
         """Of this process and all that it has started, living or not."""
@@ -141,7 +143,7 @@ class Processes:
             self.wait([], deadline - time.monotonic())
             self.update()
 
-    def _bury(self, kind: str) -> None:
+    def _end_server(self, kind: str) -> None:
         """Ends a server, and the children that nobody would report on any more."""
         code = self._servers.pop(kind).kill()
         for process in [p for p in self._living.values() if p.server == kind]:

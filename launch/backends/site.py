@@ -15,9 +15,9 @@ from .processes import Process, Processes
 
 
 def stopping_signals(plan: Plan) -> set[signal.Signals]:
-    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    on_hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     of_slurm = slurm.SIGNALS if plan.topology.run.on == "slurm" else ()
-    return {signal.SIGINT, signal.SIGTERM, *hang_up, *of_slurm}
+    return {signal.SIGINT, signal.SIGTERM, *on_hangup, *of_slurm}
 
 
 class Site:
@@ -29,7 +29,7 @@ class Site:
         is_here = self.allocation and self.allocation.is_only_this_node
         self.machines = Machines(plan, recorder) if plan.topology.remote() and not is_here else None
         if self.allocation and self.machines:
-            self.allocation.summon(self.machines.invitation)
+            self.allocation.start_joins(self.machines.invitation)
         if on == "inline":
             from .inline import InlineProcesses
 
@@ -40,14 +40,14 @@ class Site:
         self._folder, self._on = plan.folder, on
 
     def offer(self, fork_server: ForkServerClient) -> None:
-        """A plain one that was started before it was known where the run would be."""
+        """Takes over a plain fork server that was started early, or kills it if it is of no use."""
         if self._on == "local":
             self.processes.adopt("plain", fork_server)
         else:
             fork_server.kill()
 
     def invitation(self) -> str | None:
-        """What to tell the user, if it is for them to bring the other machines."""
+        """Instructions for the user, if they must start `join` themselves."""
         if self.allocation or not self.machines:
             return None
         return (
@@ -55,11 +55,11 @@ class Site:
             f"Copy {self._folder}/invite to another machine, and run there:\n  agentctl join invite"
         )
 
-    def turn_away(self, process: Process, story: str) -> bool:
-        """Sends off the machine of a process that could not load, if another can be hoped for."""
+    def reject(self, process: Process, reason: str) -> bool:
+        """Rejects the machine of a process that could not load. False if no other could join."""
         if self.allocation or not (self.machines and isinstance(process, RemoteProcess)):
             return False
-        self.machines.turn_away(process.machine, f"{process.name}: {story}")
+        self.machines.reject(process.machine, f"{process.name}: {reason}")
         return True
 
     def cpu_seconds(self) -> float:

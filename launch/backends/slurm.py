@@ -16,7 +16,7 @@ from ..config.plan import Plan
 from ..storage.live import RunFailed
 from .forkserver_client import ignore
 from .invite import redirected
-from .join import Lender
+from .join import JoinedMachine
 
 WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)  # What `sbatch --signal` sends before the time limit.
 # Slurm signals every process of a job. All but the launcher must outlive that, for its checkpoint.
@@ -60,7 +60,7 @@ class Allocation:
         if any(number in WARNINGS for number in self.stopped_by):
             subprocess.run(["scontrol", "requeue", _own_task()], check=False)
 
-    def summon(self, invitation: Invitation) -> None:
+    def start_joins(self, invitation: Invitation) -> None:
         """The invitation goes through `srun`'s standard input, so no list of processes shows it."""
         tasks = [f"--nodes={self._nodes}", f"--ntasks={self._nodes}", "--ntasks-per-node=1"]
         # Each task gets all that the job has on its node, and no more.
@@ -91,7 +91,7 @@ def main() -> None:
     # Slurm knows an address of the launcher that this node can reach, which its name may not be.
     address = None if is_advertised else os.environ.get("SLURM_LAUNCH_NODE_IPADDR")
     try:
-        Lender(redirected(Invitation(*fields), address), say=lambda _: None).serve(SIGNALS)
+        JoinedMachine(redirected(Invitation(*fields), address), say=lambda _: None).serve(SIGNALS)
     except (BadInput, RunFailed) as error:
         sys.exit(f"Error: {error}")
 

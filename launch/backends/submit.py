@@ -109,7 +109,7 @@ def follow(jobs: list[str], on_state: Callable[[str], None]) -> bool:
 
 
 def _sbatch_options(given: dict[str, Any]) -> dict[str, Any]:
-    """False removes an option, and one of our defaults yields to an option that it clashes with."""
+    """False removes an option, and a default is dropped if a given option clashes with it."""
     given = {key.replace("-", "_"): value for key, value in given.items()}
     for key in given.keys() & {"array", "wrap"}:
         raise BadInput(f"slurm.{key} is agentctl's own to set. A sweep takes --jobs N")

@@ -26,9 +26,12 @@ def _all_of(*options: Decorator) -> Decorator:
 
 
 topology_options = _all_of(
-    click.option("--preset", metavar="default|paper", help="The recipe of a built-in system."),
+    click.option("--preset", metavar="default|paper", help="The settings of a built-in system."),
     click.option(
-        "--seed", type=click.IntRange(min=0), metavar="N", help="Decides all chance.  [default: 0]"
+        "--seed",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Seeds every generator.  [default: 0]",
     ),
     click.option("--set", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable."),
     click.option("--code", multiple=True, metavar="DIR", help="A package to store with the run."),
@@ -102,22 +105,22 @@ def resume(detach: bool, as_json: bool, **options: Any) -> None:
     metavar="GLOB",
     help="Which agents to run.  [default: a share of all]",
 )
-@click.option("--address", metavar="HOST[:PORT]", help="Dial this instead, such as a tunnel.")
+@click.option("--address", metavar="HOST[:PORT]", help="Connect to this instead, such as a tunnel.")
 @_device_option
 def join(invite: Path, agents: tuple[str, ...], address: str | None, device: str | None) -> None:
-    """Lend this machine to a run, until the run ends.
+    """Run some of another machine's agents here, until its run ends.
 
     INVITE is a copy of the file `invite` in the run's folder. The run sends its own code here, so
     take an invitation only from someone you trust.
     """
     from ..backends.invite import read_invitation, redirected
-    from ..backends.join import Lender
+    from ..backends.join import JoinedMachine
     from ..config.topology import check_device
 
     invitation = redirected(read_invitation(invite), address)
-    lender = Lender(invitation, agents, device and check_device(device), _say)
+    machine = JoinedMachine(invitation, agents, device and check_device(device), _say)
     _say(f"Joining {invitation.address}. This machine will run the code that it is sent.")
-    lender.serve()
+    machine.serve()
     _say("The run has ended.")
 
 
@@ -136,7 +139,7 @@ def _launch(call: str, options: dict[str, Any], detach: bool, as_json: bool) -> 
     if is_for_the_queue(plan):
         summary, code = foreground.queue(plan, as_json, wait=not detach)
     else:
-        summary, code = foreground.attend(plan, as_json)
+        summary, code = foreground.run_here(plan, as_json)
     if as_json:
         print_json(summary)
     sys.exit(code)
@@ -147,7 +150,7 @@ def _detach(call: str, options: dict[str, Any], as_json: bool) -> bool:
     from ..running import background
 
     try:
-        launcher, path, notes = background.start(call, options, tethered=False)
+        launcher, path, notes = background.start(call, options, ends_with_caller=False)
     except background.ForTheQueue:
         return False
     launcher.returncode = 0  # It is meant to outlive this process, so `Popen` need not warn.

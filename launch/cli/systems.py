@@ -1,13 +1,23 @@
 """The options and examples that the systems declare, as parts of `up` and `sweep`."""
 
 from functools import cached_property
-from typing import Any, override
+from typing import TYPE_CHECKING, Any, override
 
 import click
 
-from ..config.systems import Option, all_systems, default_name
+if TYPE_CHECKING:
+    from ..config.systems import Option, System
 
-source_argument = click.argument("source", default=default_name, metavar="[SYSTEM|FILE.toml]")
+
+def _systems() -> list[System]:
+    from ..config.systems import all_systems
+
+    return all_systems()
+
+
+source_argument = click.argument(
+    "source", default=lambda: _systems()[0].name, metavar="[SYSTEM|FILE.toml]"
+)
 
 
 class SystemCommand(click.Command):
@@ -25,7 +35,7 @@ class SystemCommand(click.Command):
         is_up = self.name == "up"
         lines = (
             f"agentctl {self.name} {example:23}" + (f"   {system.summary}" if is_up else "")
-            for system in all_systems()
+            for system in _systems()
             if (example := system.examples.get(str(self.name)))
         )
         self.help = str(self.help).replace("{examples}", "\n  ".join(lines))
@@ -34,7 +44,7 @@ class SystemCommand(click.Command):
     @cached_property
     def _declared(self) -> list[click.Option]:
         by_name: dict[str, dict[str, Option]] = {}
-        for system in all_systems():
+        for system in _systems():
             for name, option in system.options.items():
                 by_name.setdefault(name, {})[system.name] = option
         return [_as_click(name, by_system) for name, by_system in by_name.items()]

@@ -9,7 +9,7 @@ type Flat = dict[str, Any]
 """Values by their dotted keys."""
 
 PLACEMENT = ("run.on", "machines.*", "slurm.*", "agents.*.device")
-"""These say where a run takes place, which is no part of what it is."""
+"""These say where a run takes place, so they do not count as changes to the experiment."""
 _MOST_SHOWN = 8
 
 

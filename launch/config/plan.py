@@ -57,7 +57,7 @@ class Plan:
         first_slot: int = 0,
         **options: Any,
     ) -> Plan:
-        """The `options` are a budget, and where to run. `on="local"` takes every agent home."""
+        """The `options` are a budget, and where to run. `on="local"` runs every agent here."""
         folder, options = RunFolder.open(run), given_options(options)
         with folder.lock():
             tables = read_toml(folder.config)
@@ -84,7 +84,7 @@ class Plan:
         return cls(folder, topology, replace(checkpoint, specs=specs), None, notes, first_slot)
 
     def check(self) -> None:
-        """Loads each class here, so that a mistake need not wait in a queue, and saves the plan."""
+        """Loads each class here, so that bad input shows before a job is queued, and saves."""
         checked, declared = {}, set()
         for spec in {spec.role: spec for spec in self.checkpoint.specs.values()}.values():
             try:

@@ -88,7 +88,7 @@ class Supervision(Section):
     """The agents keep to the budget themselves, so going idle before one finishes is a failure."""
 
 
-class Lending(Section):
+class MachineSettings(Section):
     """The `[machines]` table."""
 
     listen: Annotated[str, AfterValidator(check_address)] | None = None
@@ -113,7 +113,7 @@ class Topology(Section):
     code: list[str] = Field(default_factory=list)
     budget: Limits = Limits()
     run: Supervision = Supervision()  # pyright: ignore[reportCallIssue]
-    machines: Lending = Lending()  # pyright: ignore[reportCallIssue]
+    machines: MachineSettings = MachineSettings()  # pyright: ignore[reportCallIssue]
     slurm: dict[str, Any] = Field(default_factory=dict)
     """Options of `sbatch`, with `_` for `-`."""
     columns: dict[str, tuple[str, str]] = Field(default_factory=dict)

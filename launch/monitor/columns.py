@@ -32,7 +32,7 @@ def align(rows: Sequence[Sequence[Cell]], right: Sequence[int] = ()) -> list[Tex
 
 
 def flow(lines: list[Text], width: int, height: int) -> list[Text]:
-    """As many lines as fit, set side by side as in a newspaper."""
+    """As many lines as fit, in columns side by side."""
     each = max((line.cell_len for line in lines), default=0)
     across = max((width + 1) // (each + 1), 1)
     lines = lines[: across * height]

@@ -1,4 +1,4 @@
-"""Where the monitor's picture comes from."""
+"""The monitor's source of data: a live run, or a recording."""
 
 from collections import deque
 from collections.abc import Callable

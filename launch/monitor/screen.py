@@ -21,8 +21,8 @@ def draw(
     tail = view.messages(picture.tail)
     lines = [_heading(picture, view, feed, width)]
     for event in picture.status["events"][-1:]:
-        story = printable(event["text"]).splitlines()
-        gist = story[0] + (f" {story[-1]}" if len(story) > 1 else "")
+        reason = printable(event["text"]).splitlines()
+        gist = reason[0] + (f" {reason[-1]}" if len(reason) > 1 else "")
         lines.append(Text(f"[{clock(event['wall_seconds'])}] {gist}", "yellow"))
     footer = _footer(view, feed) if interactive else []
     room = height - len(lines) - len(footer)

@@ -28,7 +28,7 @@ class _Order(NamedTuple):
 
     call: str
     options: dict[str, Any]
-    tethered: bool
+    ends_with_caller: bool
 
 
 class _Outcome(Frame):
@@ -51,12 +51,12 @@ _ERRORS = {kind.__name__: kind for kind in (BadInput, ForTheQueue, RunFailed)}
 
 @contextmanager
 def in_process(options: dict[str, Any]) -> Iterator[Launched]:
-    launcher, path, _ = start("new", options, tethered=True)
+    launcher, path, _ = start("new", options, ends_with_caller=True)
     with launcher:
         try:
             yield RunFolder(path), lambda _: None
         finally:
-            launcher.terminate()  # A fork of the caller may hold the tether open.
+            launcher.terminate()  # A fork of the caller may hold its stdin open.
 
 
 @contextmanager
@@ -82,14 +82,14 @@ def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
 
 
 def start(
-    call: str, options: dict[str, Any], tethered: bool
+    call: str, options: dict[str, Any], ends_with_caller: bool
 ) -> tuple[subprocess.Popen[bytes], str, list[str]]:
     """Runs `Plan.new` or `Plan.resume`, until every agent is ready.
 
-    Returns the launcher, the run folder and the plan's notes. A `tethered` run stops if the
-    caller dies.
+    Returns the launcher, the run folder and the plan's notes. With `ends_with_caller`, the run
+    stops if the caller dies.
     """
-    order = json.dumps(_Order(call, options, tethered), default=os.fspath)
+    order = json.dumps(_Order(call, options, ends_with_caller), default=os.fspath)
     launcher = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -133,11 +133,11 @@ def main() -> None:
             os.dup2(log.fileno(), 2)
         ready.set()
 
-    def follow_tether() -> None:
+    def stop_with_caller() -> None:
         os.read(0, 1)
         supervisor.stop()
 
-    call, options, tethered = _Order(*json.loads(sys.stdin.readline()))
+    call, options, ends_with_caller = _Order(*json.loads(sys.stdin.readline()))
     ready = threading.Event()
     try:
         plan = make_plan(call, options)
@@ -148,8 +148,8 @@ def main() -> None:
             say(_Error(ForTheQueue.__name__, f"this is not a Slurm job. {advice}"))
             return
         supervisor = Supervisor(plan, on_ready=detach, fork_server=fork_server)
-        if tethered:
-            threading.Thread(target=follow_tether, daemon=True).start()
+        if ends_with_caller:
+            threading.Thread(target=stop_with_caller, daemon=True).start()
         summary = supervisor.run()
     except BadInput as error:
         say(_Error(BadInput.__name__, str(error)))

@@ -1,4 +1,4 @@
-"""Giving a live run's launcher a command."""
+"""The client of a launcher's control socket."""
 
 import os
 import time
@@ -36,7 +36,7 @@ class Control(Link):
         is_live = True
         while not (answer := self.receive(0.1)):
             meanwhile()
-            if not is_live:  # Only now, as the answer may have come after the last look.
+            if not is_live:  # One more receive has failed since the run was found dead.
                 raise RunEnded(f"{self.folder} has ended")
             if (is_live := self.folder.is_live()) and time.monotonic() > deadline:
                 raise RunFailed(f"the launcher of {self.folder} does not answer. Is it suspended?")

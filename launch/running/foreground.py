@@ -19,7 +19,7 @@ from .progress import Progress
 type Outcome = tuple[dict[str, Any], int]
 
 
-def attend(plan: Plan, to_stderr: bool = False) -> Outcome:
+def run_here(plan: Plan, to_stderr: bool = False) -> Outcome:
     progress = Progress(plan, Console(stderr=to_stderr))
     supervisor = Supervisor(plan, progress.begin, progress.tick)
     try:
@@ -34,7 +34,7 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
     progress, states = Progress(plan, console), []
     try:
         plan.check()
-        task = submit.Task(partial(_attend_in_job, folder.path), plan.topology.slurm)
+        task = submit.Task(partial(_run_in_job, folder.path), plan.topology.slurm)
         [job] = submit.submit([task], folder.slurm)
     except BadInput:
         if plan.source:
@@ -62,8 +62,8 @@ def queue(plan: Plan, to_stderr: bool, wait: bool) -> Outcome:
     return pending | {"status": "failed", "error": error}, 130 if interrupted else 1
 
 
-def _attend_in_job(path: Path) -> None:
-    sys.exit(attend(Plan.resume(path, reread=False))[1])
+def _run_in_job(path: Path) -> None:
+    sys.exit(run_here(Plan.resume(path, reread=False))[1])
 
 
 def _conclude(summary: dict[str, Any], progress: Progress, interrupted: bool) -> Outcome:

@@ -14,6 +14,8 @@ from ...broker.routing.journal import segments
 from .files import replacing
 from .folder import RunFolder
 
+_HEADER = "cut"  # The entry has this name in every format.
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -28,7 +30,7 @@ class Checkpoint:
     set_aside: list[tuple[str, int, str]] = field(default_factory=list)
     """Messages from outside that are not delivered again: the sender, the number and the reason."""
     given_up_on: list[tuple[str, int]] = field(default_factory=list)
-    """Those on which an agent was stuck when a stop gave up."""
+    """Messages from outside on which an agent was stuck when a stop gave up."""
     broker: bytes = b""
     segment: int = 0
     """The first part of the journal that the checkpoint does not include."""
@@ -49,7 +51,7 @@ def save(checkpoint: Checkpoint, folder: Path, oldest_segment: int) -> None:
     fields = vars(checkpoint) | {"specs": specs, "states": list(checkpoint.states)}
     with replacing(path, durable=True, mode=0o600) as file:
         with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("cut", encode(fields))
+            archive.writestr(_HEADER, encode(fields))
             for name, state in checkpoint.states.items():
                 archive.writestr(f"agents/{name}", state)
         file.flush()
@@ -65,7 +67,7 @@ def load_latest(folder: Path) -> Checkpoint:
         raise BadInput(f"{folder} holds no checkpoint")
     try:
         with zipfile.ZipFile(files[-1]) as archive:
-            fields = decode(archive.read("cut"))
+            fields = decode(archive.read(_HEADER))
             states = {name: archive.read(f"agents/{name}") for name in fields["states"]}
         of_format_1 = {}
         if "ledger" in fields:

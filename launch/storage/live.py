@@ -14,7 +14,7 @@ from .files import write_json
 from .folder import PathLike, RunFolder
 
 _PREFIX = "agentctl-run-"
-_RESTORE_SECONDS = 0.6  # Within this, a launcher puts back what commands find it by.
+_RESTORE_SECONDS = 0.6  # Within this, a launcher restores its deleted link and sockets.
 
 
 class RunFailed(RuntimeError):
@@ -49,7 +49,7 @@ def restore_private_folder(private: Path) -> None:
 def private_sockets(folder: RunFolder) -> Iterator[Path]:
     """Makes the run live. Yields the private folder of its sockets."""
     with private_folder() as private, folder.follow().lock():
-        _clear_away(folder)
+        _remove_stale_sockets(folder)
         write_json(folder.sockets, endpoints_in(private))
         keep_findable(folder, private)
         yield private
@@ -76,7 +76,7 @@ def endpoints_in(private: Path) -> dict[str, str]:
     return {name: f"ipc://{private}/{name}" for name in ("requests", "publications", "control")}
 
 
-def _clear_away(folder: RunFolder) -> None:
+def _remove_stale_sockets(folder: RunFolder) -> None:
     """The sockets of an earlier launcher, if it was killed together with all its processes."""
     for private in _home().glob(f"{_PREFIX}*"):
         if os.path.realpath(private / "run") == os.path.realpath(folder.path):

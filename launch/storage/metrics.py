@@ -1,4 +1,4 @@
-"""What agents have logged, as the screens need it."""
+"""What agents have logged, for the progress table and the monitor."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Set

@@ -21,7 +21,7 @@ from .traffic import Traffic
 
 
 class Recorder:
-    """Metrics and traffic go back with the fleet. Events and time do not: they did happen."""
+    """A recovery rolls metrics and traffic back to the checkpoint, but not events or time."""
 
     def __init__(
         self, folder: RunFolder, state: dict[str, Any], record: bool, tensorboard: bool

@@ -12,7 +12,7 @@ from .folder import RunFolder
 
 
 class TensorBoard:
-    """It begins with all of `metrics.jsonl`, so a new one follows the fleet when that goes back.
+    """It begins with all of `metrics.jsonl`, so a recovery only has to make a new one.
 
     It keeps its `file` open. TensorBoard's own writer opens it by name for each event, and fails
     once the run folder is renamed.

@@ -58,7 +58,7 @@ def draw(part: Part, optimum: float | None) -> Iterator[tuple[str, str, Figure]]
 
 def _curves(part: Part, optimum: float | None) -> Figure:
     figure, axes = _one_plot()
-    for cell, look in zip(part.cells, _looks(), strict=False):
+    for cell, look in zip(part.cells, _line_styles(), strict=False):
         if curves := [result.curve for result in cell.counted if result.curve.size]:
             steps, scores = on_one_grid(curves)
             marker = look["marker"] if len(steps) < 10 else None
@@ -73,7 +73,7 @@ def _curves(part: Part, optimum: float | None) -> Figure:
 def _against(part: Part, axis: str, declared: LinkFigure, mildest: dict[str, float]) -> Figure:
     """The links' other properties stay at their `mildest`."""
     figure, axes = _one_plot()
-    for cell, look in zip(part.cells, _looks(), strict=False):
+    for cell, look in zip(part.cells, _line_styles(), strict=False):
         if points := [
             (k[axis], e) for k, e in over_links(cell) if k == mildest | {axis: k.get(axis)}
         ]:
@@ -93,7 +93,7 @@ def _finals(part: Part, keys: list[str]) -> Figure:
     for axes, key in zip(
         figure.subplots(1, len(keys), sharey=True, squeeze=False)[0], keys, strict=True
     ):
-        for row, (cell, look) in enumerate(zip(part.cells, _looks(), strict=False)):
+        for row, (cell, look) in enumerate(zip(part.cells, _line_styles(), strict=False)):
             if found := cell.estimate(key):
                 seeds = [x for run in cell.counted if (x := run.numbers.get(key)) is not None]
                 axes.plot(seeds, [row + 0.2] * len(seeds), "|", color="0.45")
@@ -126,7 +126,7 @@ def _finish(figure: Figure, axes: Axes, part: Part, heading: str | None = None) 
     return figure
 
 
-def _looks() -> Iterator[dict[str, Any]]:
+def _line_styles() -> Iterator[dict[str, Any]]:
     for looks in zip(*map(itertools.cycle, (_COLOURS, _DASHES, _MARKERS)), strict=True):
         yield dict(zip(("color", "linestyle", "marker"), looks, strict=True))
 

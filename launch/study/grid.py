@@ -130,7 +130,7 @@ def _combinations(axes: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def _folder_name(varied: dict[str, Any], options: dict[str, Any]) -> str:
-    """Where a run takes place is no part of what it is."""
+    """It ignores where the run takes place, so that a sweep can go on elsewhere."""
     what = {key: value for key, value in options.items() if key not in ("on", "device")}
     what["set"] = {k: v for k, v in options["set"].items() if not k.startswith("slurm.")}
     digest = hashlib.sha256(json.dumps(what, sort_keys=True).encode()).hexdigest()[:8]

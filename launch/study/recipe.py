@@ -1,4 +1,4 @@
-"""What the seeds of one combination share. It is read once, so that an edit cannot part them."""
+"""What the seeds of one combination share. It is read once, so edits cannot affect it."""
 
 import hashlib
 import tempfile
@@ -87,7 +87,7 @@ class Recipe:
         Plan(folder, self.topology.model_copy(update={"seed": seed}), self.checkpoint, None).save()
 
     def move(self, folder: RunFolder) -> None:
-        """Gives a run that was begun earlier today's place and devices."""
+        """Gives a run that was begun earlier the current `--on`, machines and devices."""
         plan = Plan.resume(folder.path, reread=False)
         tables, today = plan.topology.tables(), self.topology.tables()
         tables |= {"machines": today["machines"], "slurm": today["slurm"]}
@@ -110,7 +110,7 @@ class Recipe:
 
 
 def _settings(tables: dict[str, Any]) -> Flat:
-    """With no folders in them, as a project may move, and its files are compared apart."""
+    """Without paths, as a project may move. Its files are compared separately."""
     flat = comparable(tables, without=(*PLACEMENT, "seed", "code"))
     classes = [key for key in flat if key.split(".")[::2] == ["agents", "class"]]
     return flat | {key: str(flat[key]).rpartition("/")[2] for key in classes}

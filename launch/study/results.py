@@ -1,4 +1,4 @@
-"""What the runs in a folder came to, grouped by their settings, with intervals over the seeds."""
+"""The results of a folder's runs, grouped by their settings, with intervals over the seeds."""
 
 import json
 from collections import defaultdict
@@ -49,7 +49,7 @@ def estimate(values: Any) -> Estimate:
 
 @dataclass
 class Result:
-    """One run, whatever became of it."""
+    """One run, even if it failed, is damaged or has not started."""
 
     folder: RunFolder
     name: str
@@ -202,7 +202,7 @@ def _read_curve(path: Path) -> np.ndarray:
     points = defaultdict(list)
     with suppress(FileNotFoundError), path.open("rb") as lines:
         for line in lines:
-            if b'"score"' in line and line.endswith(b"\n"):  # A live run's last may be cut.
+            if b'"score"' in line and line.endswith(b"\n"):  # A live run's last may be partial.
                 row = _read_row(line, path)
                 if all(type(row.get(key)) in (int, float) for key in ("steps", "score")):
                     points[row["agent"]].append((row["steps"], row["score"]))

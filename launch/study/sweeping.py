@@ -71,7 +71,7 @@ class Job:
         """Makes its folder ready to resume, or sets `error`. True if the folder is new."""
         while self.folder.is_live():  # The run of a killed sweep is still saving itself.
             time.sleep(0.1)
-        if not any(self.folder.checkpoints.glob("*.zip")):  # A kill left it with no work.
+        if not any(self.folder.checkpoints.glob("*.zip")):  # It is new, or was killed at once.
             shutil.rmtree(self.folder.path, ignore_errors=True)
             self.recipe.create(self.folder.path, self.trial.options["seed"])
             return True
@@ -98,7 +98,7 @@ class Job:
             return
         order = {"run": self.folder.path, "reread": False, "first_slot": self.slots.start}
         try:
-            self.process = background.start("resume", order, tethered=True)[0]
+            self.process = background.start("resume", order, ends_with_caller=True)[0]
         except (BadInput, RunFailed) as error:
             if is_new and isinstance(error, BadInput):  # Every seed would be refused alike.
                 shutil.rmtree(self.folder.path)
@@ -295,7 +295,7 @@ def _queue(jobs: list[Job], out: Path, at_once: int | None, console: Console) ->
 
 
 def _run_in_job(path: Path, links: scoring.Links) -> None:
-    summary, code = foreground.attend(Plan.resume(path, reread=False))
+    summary, code = foreground.run_here(Plan.resume(path, reread=False))
     if summary["status"] == "finished":
         scoring.score(RunFolder(path), links)
     sys.exit(code)

@@ -35,14 +35,14 @@ def incidents(part: Part) -> list[str]:
             lines.append(f"{cell.label}: its seeds were run with different {', '.join(keys)}")
         for result in cell.results:
             summary = result.summary
-            news = [e["text"] for e in summary["events"] if e["kind"] in _NEWSWORTHY]
+            news = [e["text"] for e in summary["events"] if e["kind"] in _INCIDENT_KINDS]
             news += [] if summary["status"] == "finished" else [summary["status"]]
             news += summary.get("error", "").strip().splitlines()[-1:]
             lines += [f"{cell.label}, seed {summary['seed']}: {'; '.join(news)}"] if news else []
     return lines
 
 
-_NEWSWORTHY = ("recovery", "swap", "rollback", "resume")
+_INCIDENT_KINDS = ("recovery", "swap", "rollback", "resume")
 
 
 def over_links(cell: Cell) -> list[tuple[dict[str, float], Estimate]]:

@@ -37,7 +37,7 @@ class Ending:
             self._run_on_stop(fleet.members.values())
         except Overdue as overdue:
             advice = "The checkpoint is whole, and `resume` will run on_stop again"
-            self._reporter.error = f"{waits.who(fleet, str(overdue))}. {advice}"
+            self._reporter.error = f"{waits.explain(fleet, str(overdue))}. {advice}"
         if not is_kept:
             return self.fail(f"the last checkpoint could not be written. {self._lost_work()}")
         return status

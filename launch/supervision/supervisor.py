@@ -113,7 +113,7 @@ class Supervisor:
                 self._start(fleet)
                 return self._serve(fleet)
             except Overdue as overdue:
-                return self._ending.give_up(waits.who(fleet, str(overdue)))
+                return self._ending.give_up(waits.explain(fleet, str(overdue)))
             except Interrupted as interruption:
                 return self._ending.give_up(str(interruption))
             except BadInput as error:

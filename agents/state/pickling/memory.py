@@ -56,7 +56,7 @@ class Spans:
         return self._add(str(tensor.device), start, start + extent(tensor), tensor, may_share)
 
     def read_by_others(self, arrays: list[np.ndarray]) -> set[int]:
-        """The identities of those of these arrays, which own their memory, that a span lies in."""
+        """The identities of the `arrays` whose memory another array or tensor is a view of."""
         borrowers = [s for s in self._spans if not s.group and _is_borrowed(s.holder)]
         starts = sorted(span.start for span in borrowers if span.device == "cpu")
         found = set()
@@ -67,7 +67,7 @@ class Spans:
         return found
 
     def merge(self) -> tuple[dict[str, Any], Iterator[Any]]:
-        """The table that `Memory` takes, and the bytes that it reads. Large blocks are lent."""
+        """The table that `Memory` takes, and the bytes that it reads. Large blocks are views."""
         runs: list[list[Any]] = []  # The first span, the end, and whether a tensor reads it.
         places = [(0, 0)] * len(self._spans)
         for span in sorted(self._spans):

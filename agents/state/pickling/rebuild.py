@@ -54,7 +54,7 @@ class Rebuild:
         self, made: Made, memory: Memory, decode: Callable[[bytes], Any], devices: dict[str, str]
     ) -> None:
         self.has_missing = False
-        self.late_objects: list[Any] = []
+        self.made_after_setup: list[Any] = []
         self._made, self._memory, self._decode, self._devices = made, memory, decode, devices
         self._unfilled: set[int] = set()
         self._allowed: set[type] = set()
@@ -90,7 +90,7 @@ class Rebuild:
         )
 
     def count(self, path: str | None, start: Any, step: Any = 1) -> Any:
-        """One that `setup` made cannot be set, but it can be run on to where the saved one was."""
+        """An `itertools.count`. One from `setup` cannot be set, so it is advanced instead."""
         own = self._made.at.get(path or "")
         if type(own) is not itertools.count:
             return itertools.count(start, step)
@@ -99,7 +99,7 @@ class Rebuild:
         return own
 
     def returned(self, name: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Such as what `tensor.max(0)` gives."""
+        """One of `torch.return_types`, such as the result of `tensor.max(0)`."""
         import torch
 
         kinds = {kind.__name__: kind for kind in torch.return_types.all_return_types}
@@ -122,7 +122,7 @@ class Rebuild:
         return _SIMPLE[kind](*arguments)
 
     def value(self, data: bytes, path: str | None) -> Any:
-        """One that messages can carry too. A generator that `setup` made is filled in place."""
+        """A value in the messages' encoding. A generator from `setup` is filled in place."""
         value, own = self._decode(data), self._made.at.get(path or "")
         if type(own) is not type(value):
             return value
@@ -186,7 +186,7 @@ class Rebuild:
                     object.__delattr__(value, name)
             records.add_defaults(value)
         if has_state_dict(value):
-            self.late_objects.append(value)
+            self.made_after_setup.append(value)
 
     def dtype(self, description: Any) -> np.dtype:
         dtype = np.lib.format.descr_to_dtype(description)
@@ -241,9 +241,10 @@ class Rebuild:
     def leaf(
         self, data: Any, made: Any, is_parameter: bool, trains: bool, grad: Any, more: Any
     ) -> Any:
-        """A tensor with a part in learning, or one that `setup` made.
+        """A parameter, a tensor with a gradient, or one that `setup` made.
 
-        Then `made` is its path, its first shape, and whether it still trains and lies as at first.
+        For the last, `made` is its path, its first shape, and whether its `requires_grad` and
+        its device are unchanged.
         """
         import torch
 

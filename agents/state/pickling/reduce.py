@@ -22,7 +22,7 @@ from ....broker.protocol.frozen import FROZENDICT
 from ....broker.protocol.records import Record, attributes_of, is_users, unparametrised
 from .. import listed
 from ..graph import LEAVES, captured, has_state_dict, is_torch
-from ..made import Made, standing
+from ..made import Made, status_of
 from .memory import Spans, extent
 from .rebuild import EMPTY, FIXED, GROWING, Rebuild
 
@@ -43,8 +43,8 @@ _SIMPLE: dict[type, Any] = {
 class Unsavable(Exception):
     """`value` cannot be saved exactly. The text says what it is, and what to do instead."""
 
-    def __init__(self, value: Any, story: str) -> None:
-        super().__init__(story)
+    def __init__(self, value: Any, reason: str) -> None:
+        super().__init__(reason)
         self.value = value
 
 
@@ -61,7 +61,7 @@ class Reducer(pickle.Pickler):
         self.with_state_dict: deque[Any] = deque()
         """The objects of `setup` that were met, and whose state is yet to be written."""
         self.in_line: list[np.ndarray] = []
-        """Small arrays that were written whole, in the hope that no view of them turns up."""
+        """Small arrays written by value. If one has a view, the state is written again."""
         self.may_not_load = False
         self._made, self._own, self._paths, self._viewed = made, made.own, made.paths, viewed
         self._ways: dict[type, Callable[[Any, str | None], Any]] = {}
@@ -210,14 +210,14 @@ class Reducer(pickle.Pickler):
         torch = sys.modules["torch"]
         if path and torch.nn.parameter.is_lazy(value):
             return Rebuild.made, (path,)
-        now, before = standing(value), self._made.tensors.get(path or "")
+        now, before = status_of(value), self._made.tensors.get(path or "")
         if now.hooks != (before.hooks if before else 0):
             raise Unsavable(value, "it has a hook that setup did not register. Register it there")
         is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
         is_plain &= value.layout in (torch.strided, torch.sparse_coo)
         if not (is_plain or path) or value.is_quantized or value.is_nested or value.is_meta:
             raise Unsavable(value, f"it is a tensor of a rare kind. {_MAKE_IN_SETUP}")
-        if value.grad_fn and not _is_spent(value.grad_fn):
+        if value.grad_fn and not _is_freed(value.grad_fn):
             raise Unsavable(
                 value,
                 "it is part of an autograd graph. Keep tensor.detach() instead, or keep the "
@@ -243,7 +243,7 @@ class Reducer(pickle.Pickler):
 
 
 class _Call:
-    """Stands for whatever that call of `Rebuild` gives."""
+    """Is pickled as a call of a method of `Rebuild`."""
 
     def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
         self.reduced = function, arguments
@@ -271,7 +271,7 @@ def _native_parts(value: Any, base: Any) -> tuple[Any, Any, Any]:
     return value.maxlen if base is deque else None, items, factory
 
 
-def _is_spent(node: Any) -> bool:
+def _is_freed(node: Any) -> bool:
     """Whether `backward` would fail, so that the graph can have no effect any more."""
     waiting, seen = [node], {node}
     while waiting:
@@ -298,7 +298,7 @@ def _is_constant(value: Any) -> bool:
 
 
 def _row(row: Any, _: Any) -> Reduced:
-    """One that was taken from an array of records is a view of it."""
+    """A row of a structured array, which may be a view of that array."""
     array, base = np.frombuffer(row, row.dtype), row.base
     if isinstance(base, np.ndarray) and base.flags.c_contiguous:
         array = np.ndarray(1, row.dtype, base, array.ctypes.data - base.ctypes.data)

@@ -52,10 +52,11 @@ class Frame(tuple[Any, ...]):
             vars(family)["_kinds"][kind] = cls
 
     def __new__(cls, *values: Any, **named: Any) -> Self:
-        if named:
-            values += tuple(named.pop(name) for name in cls._names[len(values) :])
         if named or len(values) != len(cls._names):
-            raise TypeError(f"{cls.__name__} has the fields {cls._names}")
+            rest = cls._names[len(values) :]
+            if not rest or named.keys() != set(rest):
+                raise TypeError(f"{cls.__name__} has the fields {cls._names}")
+            values += tuple(map(named.get, rest))
         return tuple.__new__(cls, (cls._kind, *values))
 
     def replace(self, **changes: Any) -> Self:

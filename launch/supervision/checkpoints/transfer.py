@@ -30,9 +30,9 @@ def load(loop: Loop, checkpoint: Checkpoint) -> None:
         if invitation := loop.site.invitation():
             loop.reporter.announce(invitation)
         loop.wait(machines.awaited)
-        machines.deal()
+        machines.assign_agents()
         _start_agents(loop, checkpoint.specs)
-        machines.settle()
+        machines.mark_started()
     fleet.restore(fleet.members.values(), checkpoint)
     loop.wait_for("ready", fleet.members.values())
 
@@ -54,7 +54,7 @@ def hold(
         limit = 0 if fleet.quiet else inf if fleet.long_hooks() else _IDLE_SECONDS
         for member in members:
             if member.refusal and time.monotonic() - member.refusal.last > limit:
-                raise Unsavable(member.process, member.refusal.story)
+                raise Unsavable(member.process, member.refusal.reason)
         return [member.spec.name for member in members if member.stage == "holding"] or [BROKER]
 
     loop.wait(pending)

@@ -11,7 +11,7 @@ from ....broker.protocol.frames import agent, broker
 from ....broker.protocol.frames.mail import FromAgent, ToAgent
 from ....broker.transport.sockets import Link
 from ...backends.failures import Failure, Raised, Refused, Stuck, Unsavable
-from ...backends.processes import TIDY_SECONDS, Process
+from ...backends.processes import EXIT_SECONDS, Process
 from ...backends.site import Site
 from ...config.plan import Plan
 from ...storage.checkpoints import Checkpoint
@@ -101,7 +101,7 @@ class Fleet:
         limit = max(3 * self._plan.topology.run.checkpoint_seconds, 5)
         for member in members:
             if (refusal := member.refusal) and refusal.last - refusal.first > limit:
-                raise Unsavable(member.process, refusal.story)
+                raise Unsavable(member.process, refusal.reason)
         return is_held
 
     def ask_for_states(self, held: Iterable[Member]) -> None:
@@ -161,7 +161,7 @@ class Fleet:
         seconds = 0.0
         if is_last:
             is_orderly = self.is_open and not not_at("stopped", self.members.values())
-            seconds = TIDY_SECONDS if is_orderly else 1.0
+            seconds = EXIT_SECONDS if is_orderly else 1.0
             for member in self._watched.values():
                 self._tell(member, agent.Exit())
             if self._machines and self.broker.exit_code is None:

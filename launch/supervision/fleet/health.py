@@ -12,8 +12,8 @@ from ...storage.traffic import party
 
 def check_process(process: Process, plan: Plan) -> None:
     code, frozen = process.exit_code, process.frozen_since
-    if process.cut_off:
-        raise Lost(process, process.cut_off)
+    if process.disconnection:
+        raise Lost(process, process.disconnection)
     if code is not None and code < 0:
         raise Lost(process, f"{process.name} was killed by {signal.Signals(-code).name}")
     if code is not None:

@@ -74,8 +74,8 @@ class Hold:
 
     def take_refusal(self, member: Member, refusal: Unsavable) -> None:
         if (order := self._orders.get(member)) and order.number == refusal.number:
-            story, now = refusal.reason, time.monotonic()
+            reason, now = refusal.reason, time.monotonic()
             member.end_hook()
             # The first refusal counts even if the agent has held since, as the others did not.
-            member.refusal = self._first_refusals.setdefault(member, Refusal(story, now, now))
-            member.refusal.story, member.refusal.last = story, now
+            member.refusal = self._first_refusals.setdefault(member, Refusal(reason, now, now))
+            member.refusal.reason, member.refusal.last = reason, now

@@ -45,7 +45,7 @@ class LongHook:
 class Refusal:
     """An agent's state cannot be saved for now. It has said so at `first` and at `last`."""
 
-    story: str
+    reason: str
     first: float
     last: float
     is_announced: bool = False
@@ -66,7 +66,7 @@ class Member:
     """What became of each attribute when its state was restored."""
     state: list[bytes] = field(default_factory=list)
     unacknowledged: int = 0
-    """Bytes of its reports that are recorded, and for which it has had no receipt."""
+    """Bytes of its outputs that are recorded, and for which it has had no credit."""
     hook: LongHook | None = None
     longest_hook: float = 0.0
     refusal: Refusal | None = None

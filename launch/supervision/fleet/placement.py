@@ -64,7 +64,7 @@ class Placement:
             return {}
         if any(machine.missed for machine in self._machines.present.values()):
             return {}  # Its agents cannot hand over their state.
-        self._machines.deal()
+        self._machines.assign_agents()
         return {
             member.spec.name: member.spec
             for member in members

@@ -26,7 +26,7 @@ class OutsideMessages:
         self._checkpoint, self._folder = checkpoint, folder
 
     def matching(self, handled: tuple[str, int]) -> list[outside.Key]:
-        """Those with that sender and checksum."""
+        """The keys of the messages with that sender and checksum."""
         sender, checksum = handled
         return [k for k, e in self._all() if k[0] == sender and outside.checksum(e) == checksum]
 

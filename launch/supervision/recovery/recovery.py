@@ -36,7 +36,7 @@ class Recovery:
         trial_seconds = min(1.5 * unsaved_seconds + 2, TRIAL_SECONDS)
         try:
             return (
-                self._turn_away(failure)
+                self._reject_machine(failure)
                 or (not is_crash and self._retry(failure))
                 or self._undo_swap(failure)
                 or (self._loop.fleet.is_open and self._set_aside(failure, trial_seconds))
@@ -64,10 +64,10 @@ class Recovery:
         self._checkpointer.keep(checkpoint)
         self._note("set-aside", text)
 
-    def _turn_away(self, failure: Exception) -> bool:
+    def _reject_machine(self, failure: Exception) -> bool:
         if not isinstance(failure, Refused) or self._loop.fleet.is_open:
             return False
-        return self._loop.site.turn_away(failure.process, str(failure))
+        return self._loop.site.reject(failure.process, str(failure))
 
     def _retry(self, failure: Exception) -> bool:
         settings, (then, taken) = self._plan.topology.run, self._last
@@ -98,7 +98,7 @@ class Recovery:
         reason = f"the run failed after it: {failure}"
         if isinstance(failure, Failure):
             process = failure.process
-            if isinstance(failure, Unsavable) or process.name == BROKER or process.cut_off:
+            if isinstance(failure, Unsavable) or process.name == BROKER or process.disconnection:
                 return False
             keys = messages.matching(failure.outside) if failure.outside else []
             reason = failure_of(failure) if isinstance(failure, Raised) else str(failure)

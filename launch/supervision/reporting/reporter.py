@@ -55,7 +55,7 @@ class Reporter:
             self.write_summary("running")
 
     def tick(self, purpose: str) -> None:
-        for name, text in waits.news(self.fleet, purpose):
+        for name, text in waits.notices(self.fleet, purpose):
             self.note("wait", text, agents=[name])
         self._on_tick(self.status)
         if self.recorder.changed and time.monotonic() >= self._summary_due:

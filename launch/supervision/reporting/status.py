@@ -1,4 +1,4 @@
-"""How a run stands: the summary on disk, and the fuller answer that a live launcher gives."""
+"""A run's status: the summary on disk, and the fuller answer that a live launcher gives."""
 
 import os
 import platform

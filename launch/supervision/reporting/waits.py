@@ -13,7 +13,7 @@ _ADVICE = {
 }
 
 
-def news(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
+def notices(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
     """An agent and a sentence, once for each wait of the "stop", "swap" or next "checkpoint"."""
     for name, member in fleet.members.items():
         usual = max(STUCK_SECONDS, 2 * member.longest_hook) if purpose == "checkpoint" else 0
@@ -26,10 +26,10 @@ def news(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
         refusal = member.refusal
         if refusal and not refusal.is_announced and time.monotonic() - refusal.first > 2:
             refusal.is_announced = True
-            yield name, f"the {purpose} waits for a later hook of {name}, as {refusal.story}"
+            yield name, f"the {purpose} waits for a later hook of {name}, as {refusal.reason}"
 
 
-def who(fleet: Fleet, names: str) -> str:
+def explain(fleet: Fleet, names: str) -> str:
     """Why those that a wait has given up on did not answer."""
     hooks = [f"{name} had been {hook.describe()}" for name, hook in fleet.long_hooks().items()]
     return "; ".join(hooks) or f"{names} did not answer in time"

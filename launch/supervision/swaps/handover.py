@@ -22,8 +22,8 @@ LOAD_SECONDS = 60
 class SwapRefused(Exception):
     """The new class did not take over, and the old one goes on."""
 
-    def __init__(self, story: str, failure: Failure | None = None) -> None:
-        super().__init__(story)
+    def __init__(self, reason: str, failure: Failure | None = None) -> None:
+        super().__init__(reason)
         self.failure = failure
 
 
@@ -68,8 +68,8 @@ def hand_over(
         fleet.go()
         if isinstance(failure, SwapRefused):
             raise
-        story = f"swap refused: {failure}\n{failure.process.name} is still running."
-        raise SwapRefused(story, failure) from None
+        reason = f"swap refused: {failure}\n{failure.process.name} is still running."
+        raise SwapRefused(reason, failure) from None
     withdrawn = _withdraw_repeats(fleet, old, specs) if states is not None else []
     fleet.register(new, checkpoint)
     fleet.go()

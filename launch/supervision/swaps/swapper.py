@@ -74,7 +74,7 @@ class Swapper:
         except SwapRefused as refusal:
             failure = refusal.failure
             is_new = failure and all(m.process is not failure.process for m in members.values())
-            if not (failure and is_new and site.turn_away(failure.process, str(failure))):
+            if not (failure and is_new and site.reject(failure.process, str(failure))):
                 self._note("refusal", str(refusal))
             return
         hosts = (f"{name} to {members[name].process.host}" for name in specs)

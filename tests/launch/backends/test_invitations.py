@@ -51,7 +51,7 @@ def test_strangers_get_nowhere_and_are_told_why():
                 assert reason in join.communicate()[1]
                 assert join.returncode == 1
         assert run.status()["agents"]["client"]["state"] == "waiting"
-        assert "client  waiting" in agentctl("monitor", "--run", "run", "--once").stdout
+        assert "client waiting" in agentctl("monitor", "--run", "run", "--once").stdout
         assert not events("machine")
 
 

@@ -23,7 +23,7 @@ SYSTEMS = {
         "world",
     ),
 }
-QUICK = {"resource": ["learner.batch=64"], "combat": ["play.rollout=8"]}
+QUICK = {"resource": ["learner.batch=64"], "combat": ["play.rollout=8", "model.hidden=32"]}
 
 
 def options(system):
@@ -79,15 +79,17 @@ def test_a_partition_and_a_machine_that_is_killed_for_good_change_nothing(machin
     stays, dies = east.join(), west.join()
     wait_for_traffic()
     east.ip("link set eth0 down")
-    mend_at = time.monotonic() + 5
-    wait_until(lambda: "east is silent" in str(events("machine")) and time.monotonic() > mend_at)
+    reconnect_at = time.monotonic() + 5
+    wait_until(
+        lambda: "east is silent" in str(events("machine")) and time.monotonic() > reconnect_at
+    )
     east.ip("link set eth0 up")
     wait_until(lambda: "east is back" in str(events("machine")))
     dies.kill()
+    agentctl("up", *arguments, "--out", "alone")  # While the launcher waits for that machine.
     ends(launcher), ends(stays)
     assert len(events("recovery")) == 1
     assert list(hosts().values()).count("east") == 2
-    agentctl("up", *arguments, "--out", "alone")
     assert outcome() == outcome("alone")
 
 

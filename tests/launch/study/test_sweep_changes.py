@@ -101,7 +101,7 @@ def test_damaged_runs_fail_alone(stored):
 
 
 NOTE_SLOTS = """
-from agentctl.agents import device
+from agentctl.agents.runtime import device
 
 def choose(wanted, slot, *more):
     with open("slots", "a") as file:

@@ -53,7 +53,7 @@ def test_down_waits_for_a_hook_and_says_which_line_it_is_on():
         assert "blockers.py, line" in notice and "in wait_for" in notice
         assert "down --timeout 0" in notice
         since = time.monotonic()
-        wait_until(lambda: time.monotonic() - since > 5.5)  # It used to give up after five.
+        wait_until(lambda: time.monotonic() - since > 5.5)  # Longer than any short timeout.
         Path("one-1").touch()
         down.communicate()
     assert (down.returncode, summary()["agents"]["one"]["epoch"]) == (0, 2)
@@ -69,7 +69,7 @@ def test_ctrl_c_waits_for_on_stop():
         launcher.send_signal(signal.SIGINT)
         assert "one has been in on_stop" in wait_until(lambda: events("wait"))[0]["text"]
         since = time.monotonic()
-        wait_until(lambda: time.monotonic() - since > 6.5)  # It used to be killed after seven.
+        wait_until(lambda: time.monotonic() - since > 6.5)  # Longer than any short timeout.
         Path("release").touch()
         launcher.communicate()
     assert (launcher.returncode, summary()["agents"]["one"]["stopped"]) == (130, True)
@@ -113,7 +113,7 @@ def test_a_stuck_hook_is_named_and_a_fresh_swap_replaces_it_while_the_others_run
     agentctl("down")
 
 
-def test_a_hook_that_holds_pythons_lock_is_named_and_its_message_goes_to_mended_code():
+def test_a_hook_that_holds_the_gil_is_named_and_its_message_goes_to_fixed_code():
     with up(fleet({"checkpoint_seconds": 0.1}, one=of("Adder")), out="run") as run:
         run.inform("one", "hang in C")
         run.flush()
@@ -125,7 +125,7 @@ def test_a_hook_that_holds_pythons_lock_is_named_and_its_message_goes_to_mended_
 def test_seconds_end_a_run_with_a_stuck_hook(monkeypatch):
     monkeypatch.setattr(stop, "HOOK_SECONDS", 2)
     topology = fleet(one=of("Epochs"), ticker=of("Ticker"))
-    done, code = foreground.attend(Plan.new(topology, "run", seconds=0.5))
+    done, code = foreground.run_here(Plan.new(topology, "run", seconds=0.5))
     assert (code, done["agents"]["ticker"]["stopped"]) == (1, True)
     assert "one had been handling" in done["error"] and "work are lost" in done["error"]
 

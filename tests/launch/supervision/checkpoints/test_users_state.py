@@ -115,7 +115,7 @@ class Deal(pydantic.BaseModel):
 BID = Bid(Quote(decimal.Decimal("1.10"), Side.BUY), datetime.date(2027, 1, 5))
 DEAL = Deal(id=uuid.UUID(int=1), bids={Side.BUY: BID})
 
-class Judge(Agent):
+class Auctioneer(Agent):
     def on_request(self, message):
         self.reply(message, [message.content == DEAL, DEAL])
 """
@@ -127,7 +127,7 @@ def test_the_runs_own_types_travel_even_through_an_agent_that_lacks_them(place, 
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "market", raising=False)
     market = __import__("market")
-    with up(fleet(echo="market.py:Judge", relay="Relay"), on=place) as run:
+    with up(fleet(echo="market.py:Auctioneer", relay="Relay"), on=place) as run:
         assert run.request("relay", [market.DEAL]).content == [[True, market.DEAL]]
         [_, plain] = report("send", "echo", "--request", 0)
     del sys.modules["market"]

@@ -58,7 +58,8 @@ def test_one_that_was_waiting_in_a_checkpoint_is_set_aside_too():
         for content in ("hang", "seven", 1):
             run.inform("one", content)
     with start("down") as down:
-        down.stderr.readline()  # The stop is waiting, so it will come before the next message.
+        down.stderr.readline()
+        agentctl("ps")  # By its answer, the launcher has sent the order to hold.
         Path("release").touch()
         down.communicate()
     assert (down.returncode, events("set-aside")) == (0, [])

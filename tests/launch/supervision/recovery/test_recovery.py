@@ -1,3 +1,5 @@
+import fcntl
+import json
 import os
 import signal
 import time
@@ -26,6 +28,8 @@ from agentctl.launch import RunFailed, connect, up
 
 linux_only = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
 
+FEW_EVALUATIONS = "evaluation.last_games=20"
+SMALL_TEAM = ["play.games=64", "env.team=3", "model.hidden=32"]
 # For each system: the options of a short run, its learner's class, and some processes to kill.
 SYSTEMS = {
     "pairs": (
@@ -37,26 +41,31 @@ SYSTEMS = {
         {
             "experiment": 2,
             "episodes": 2560,
-            "set": ["play.games=256", "learner.updates_per_step=1"],
+            "set": ["play.games=256", "learner.updates_per_step=1", FEW_EVALUATIONS],
         },
         ("agent-0", "agentctl.agents.central:AgentZero"),
         ["agent-0", "collector-2", "world"],
     ),
     "combat": (
-        {"loss": 0.3, "delay": 1, "episodes": 500, "set": ["play.games=64"]},
+        {"loss": 0.3, "delay": 1, "episodes": 500, "set": [*SMALL_TEAM, FEW_EVALUATIONS]},
         ("controller-2", "agentctl.agents.team:Controller"),
         ["controller-1", "trainer", "world"],
     ),
 }
-_undisturbed = {}
 
 
-def undisturbed(system):
-    if system not in _undisturbed:
-        with up(system, out="undisturbed", **SYSTEMS[system][0]) as run:
-            run.wait()
-        _undisturbed[system] = outcome("undisturbed")
-    return _undisturbed[system]
+@pytest.fixture
+def undisturbed(system, tmp_path_factory):
+    """The outcome of that run, which the tests share, even across xdist's workers."""
+    folder = tmp_path_factory.getbasetemp()
+    file = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / f"{system}.json"
+    with file.open("a+") as shared:
+        fcntl.flock(shared, fcntl.LOCK_EX)
+        if not file.stat().st_size:
+            with up(system, out="undisturbed", **SYSTEMS[system][0]) as run:
+                run.wait()
+            print(json.dumps(outcome("undisturbed")), file=shared, flush=True)
+        return json.loads(file.read_text())
 
 
 def pid_of(run, name):
@@ -77,36 +86,36 @@ def wait_for_more_traffic(run):
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
-def test_a_swap_for_the_same_class_changes_nothing(system):
+def test_a_swap_for_the_same_class_changes_nothing(system, undisturbed):
     options, swap, _ = SYSTEMS[system]
     with up(system, out="run", **options) as run:
         wait_for_more_traffic(run)
         run.swap(*swap)
         run.wait()
-    assert outcome() == undisturbed(system)
+    assert outcome() == undisturbed
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
-def test_running_inline_changes_nothing(system):
+def test_running_inline_changes_nothing(system, undisturbed):
     with up(system, out="run", on="inline", **SYSTEMS[system][0]) as run:
         run.wait()
-    assert outcome() == undisturbed(system)
+    assert outcome() == undisturbed
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
-def test_resuming_to_twice_the_budget_changes_nothing(system):
+def test_resuming_to_twice_the_budget_changes_nothing(system, undisturbed):
     options = SYSTEMS[system][0]
     with up(system, out="run", **options | {"episodes": options["episodes"] // 2}) as run:
         run.wait()
     assert "the new total" in agentctl("resume", "run", "--episodes", 1, code=2).stderr
     agentctl("resume", "run", "--episodes", options["episodes"])
-    assert outcome() == undisturbed(system)
+    assert outcome() == undisturbed
     agentctl("resume", "run")
-    assert outcome() == undisturbed(system)
+    assert outcome() == undisturbed
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
-def test_kills_before_and_after_a_checkpoint_change_nothing(system):
+def test_kills_before_and_after_a_checkpoint_change_nothing(system, undisturbed):
     options, swap, victims = SYSTEMS[system]
     with up(system, out="run", **options) as run:
         for victim in victims:
@@ -116,7 +125,7 @@ def test_kills_before_and_after_a_checkpoint_change_nothing(system):
         run.wait()
     assert [event["agents"] for event in events("recovery")] == [[victim] for victim in victims]
     assert "the start" in events("recovery")[0]["text"]
-    assert outcome() == undisturbed(system)
+    assert outcome() == undisturbed
 
 
 def test_a_users_generators_timers_and_metrics_survive_a_kill():

@@ -32,7 +32,7 @@ def open_port(folder: RunFolder, settings: MachineSettings) -> tuple[str, Keys, 
 
     The keys stay with the run, so an invitation still holds after `resume`.
     """
-    # Only Slurm gives no address, and its nodes may dial either kind. ZeroMQ takes both on `::`.
+    # Only Slurm gives no address, and its nodes may use IPv4 or IPv6. ZeroMQ takes both on `::`.
     anywhere = "[::]:0" if socket.has_dualstack_ipv6() else ":0"
     typed, _, port = (settings.listen or anywhere).rpartition(":")
     family = socket.AF_INET6 if typed.startswith("[") else socket.AF_INET

@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..broker import Message
+from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
 from ..broker.protocol.records import attributes_of, set_attributes
 from . import policy
 from .budget import Budget
-from .context import Context
+from .runtime.context import Context
 from .settings import Section
 
 _ROUTINE_ANSWERS = {"inform", "agree", "confirm"}
@@ -120,13 +121,13 @@ class Agent:
     def log(self, **metrics: Any) -> None:
         """Adds a row to `metrics.jsonl`. The last value of each key enters the summary."""
         row = json.dumps(_plain(metrics), ensure_ascii=False).encode(errors="replace")
-        self.__context.report("metrics", row)
+        self.__context.report(MetricsRow(row))
 
     def save_policy(self, net: Any, actions: policy.Actions | None = None) -> None:
         """Writes the weights of a torch module into the run folder, and how it is to act."""
         card = {"policy": self.policy_name, "net": policy.path_to(net, self), "names": self.peers()}
         card |= {"actions": actions} if actions else {}
-        self.__context.report("policy", *policy.export(net), card)
+        self.__context.report(PolicyFile(*policy.export(net), card))
 
     def finish(self) -> None:
         """Cancels this agent's timers. It still answers messages."""

@@ -13,8 +13,10 @@ import numpy as np
 import torch
 
 from agentctl.agents import load_policy
-from agentctl.agents.team.judge import CombatPolicy
-from agentctl.envs.combat.game import ATTACK, CombatGames
+from agentctl.agents.rl.evaluation import TaskPolicy
+from agentctl.envs import TimeStep
+from agentctl.envs.combat.game import ATTACK
+from agentctl.envs.episodes import play
 from agentctl.launch.study.results import Result, collect, estimate
 from agentctl.nets.models.communication import Attention
 
@@ -55,7 +57,7 @@ def teams(run: Result) -> Figures:
 
 def tactics(run: Result) -> Figures:
     policy = load_policy(run.folder.path, "team")
-    assert isinstance(policy, CombatPolicy)
+    assert isinstance(policy, TaskPolicy)
     figures = {"won": policy.evaluate(GAMES)["score"]} | formations(policy)
     if isinstance(comm := policy.net.comm, Attention):
         figures |= attention_by_sight(policy)
@@ -65,18 +67,24 @@ def tactics(run: Result) -> Figures:
     return figures
 
 
-def watch(policy: CombatPolicy) -> Iterator[tuple[np.ndarray, ...]]:
+def watch(policy: TaskPolicy) -> Iterator[tuple[np.ndarray, ...]]:
     """For each step: who sees whom [B, U, U], the actions [B, N] and the weights [B, N, N]."""
-    games = CombatGames(policy.rules, GAMES, np.random.default_rng(0))
-    sees = games.sees.transpose(2, 0, 1)
-    for decision, step in policy.fight(games):
-        yield sees, decision.outputs[:, 0].argmax(dim=2).numpy(), policy.attention(decision)
-        sees = games.sees.transpose(2, 0, 1)[~step.ended]
+    rng = np.random.default_rng(0)
+    games, memory = policy.task.games(GAMES, rng), policy.actor.begin(rng)
+    sees = []
+
+    def act(step: TimeStep, rows: np.ndarray) -> np.ndarray:
+        sees.append(games.board.sees.transpose(2, 0, 1)[rows])
+        return policy.actor.act(step, memory)
+
+    for move in play(games, act):
+        yield sees.pop(), move.action, memory.attention()
+        memory.keep(~move.after.ended)
 
 
-def attention_by_sight(policy: CombatPolicy) -> Figures:
+def attention_by_sight(policy: TaskPolicy) -> Figures:
     """Only receivers that hear both kinds of ally count, so that the two means compare."""
-    team, paid = policy.rules.team, []
+    team, paid = len(policy.task.members), []
     for sees, _, weights in watch(policy):
         alive, spots = sees.any(axis=2)[:, :team], sees[:, :team, team:].any(axis=2)[:, None]
         heard = alive[:, :, None] & alive[:, None] & ~np.eye(team, dtype=bool)
@@ -87,9 +95,9 @@ def attention_by_sight(policy: CombatPolicy) -> Figures:
     return {"weight on an ally who sees an enemy": seeing, "on one who does not": blind}
 
 
-def formations(policy: CombatPolicy) -> Figures:
+def formations(policy: TaskPolicy) -> Figures:
     """In steps with an attack and nobody down: the groups that are linked by sight."""
-    team, shapes, attacks, joint = policy.rules.team, Counter[tuple[int, ...]](), 0, 0
+    team, shapes, attacks, joint = len(policy.task.members), Counter[tuple[int, ...]](), 0, 0
     for sees, actions, _ in watch(policy):
         allies = sees[:, :team, :team]
         fighting = allies.any(axis=2).all(axis=1) & (actions >= ATTACK).any(axis=1)

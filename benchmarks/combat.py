@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from agentctl.envs.combat import Rules
 from agentctl.envs.combat import baselines as scripts
-from agentctl.envs.combat.game import CombatGames, Rules
+from agentctl.envs.combat.env import CombatBatch
 
 TEAMS = {
     "random": scripts.random,
@@ -18,5 +19,5 @@ TEAMS = {
 if __name__ == "__main__":
     for name, team in TEAMS.items():
         for spawn in ("blocks", "scatter"):
-            games = CombatGames(Rules(spawn=spawn), 10_000, np.random.default_rng(0))
+            games = CombatBatch(10_000, np.random.default_rng(0), Rules(spawn=spawn))
             print(f"{name}, {spawn}: {scripts.win_rate(team, games):.1%}")

@@ -13,7 +13,6 @@ import torch
 from resource_game import against_scripts
 
 from agentctl.agents import load_policy
-from agentctl.agents.central.judge import TeamPolicy
 from agentctl.launch import up
 
 SETTINGS = {"env.size": 10, "env.collectors": 6, "env.resources": 6}
@@ -28,7 +27,6 @@ def measure(groups: int, cpu_seconds: float) -> None:
                 time.sleep(0.2)
             steps = run.request("world", None).content["steps"]
         policy = load_policy(out, "team")
-    assert isinstance(policy, TeamPolicy)
     print(f"{groups} groups, {steps:,} steps:", end=" ")
     against_scripts(policy, games=2000)
 

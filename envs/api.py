@@ -55,7 +55,7 @@ class TimeStep(NamedTuple):
 
     def take(self, games: np.ndarray) -> Self:
         info = {key: value[games] for key, value in self.info.items()}
-        fields: tuple[Any, ...] = self
+        fields: list[Any] = list(self)
         return self._make(info if field is self.info else field[games] for field in fields)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..broker.client import Client, Undelivered
 from ..broker.errors import BadInput
-from .control import Control
+from ..broker.protocol.frames.control import Swap
+from .running.control import Control
 from .storage.files import read_json
 from .storage.folder import PathLike, RunFolder
 from .storage.live import RunFailed, find_live
@@ -35,7 +36,7 @@ class Run(Client):
         self, agent: str, target: str, set: list[str] | None = None, fresh: bool = False
     ) -> dict[str, Any]:
         with Control(self._folder) as control:
-            return control.ask("swap", agent, target, str(Path.cwd()), set or [], fresh)
+            return control.ask(Swap(agent, target, str(Path.cwd()), set or [], bool(fresh)))
 
     def agent(self, name: str) -> Any:
         """The agent object itself, in a run started with `on="inline"`."""
@@ -65,8 +66,8 @@ def up(
     source: PathLike | None = None, out: PathLike | None = None, **options: Any
 ) -> Iterator[Run]:
     """Starts a system or a topology file, with the options of `agentctl up`. Leaving stops it."""
-    from . import background
     from .config.systems import default_name
+    from .running import background
 
     options |= {"source": source or default_name(), "out": out}
     launch = background.in_thread if options.get("on") == "inline" else background.in_process

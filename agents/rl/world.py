@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 
 from ...broker import Message
 from ...broker.errors import BadInput
+from ...broker.protocol.frames.agent import Notice
 from ...envs import BatchedEnv, TimeStep
 from ..agent import Agent, context_of
 from ..budget import Budget
@@ -186,6 +187,9 @@ class Player(Agent):
 
     def answer(self, content: Any) -> None:
         """Gives each world its own games of an array, or of a dict of arrays."""
+        if len(self.worlds) == 1:
+            self.reply(self.asked.pop(self.worlds[0]), content)
+            return
         start = 0
         for request in map(self.asked.pop, self.worlds):
             own = slice(start, start := start + len(request.content["view"]))
@@ -216,4 +220,4 @@ def content_of(reply: Message) -> Any:
 def announce(agent: Agent, task: Task) -> None:
     """Passes the task's notices on to the user."""
     while task.notices:
-        context_of(agent).report("notice", task.notices.pop(0).encode())
+        context_of(agent).report(Notice(task.notices.pop(0).encode()))

@@ -5,34 +5,34 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from pydantic import BaseModel
 
 from ...broker import CodecError, Message
 from ...broker.protocol.codec import RECORD, decoding
-from ...broker.protocol.frames import (
+from ...broker.protocol.envelopes import (
     REPORT_WINDOW,
     SINGLE,
     WINDOW,
-    Frame,
     is_client,
     singly,
     with_content,
 )
+from ...broker.protocol.frames.agent import Fingerprint, Outputs
+from ...broker.protocol.frames.mail import FromAgent, Post
 from ...broker.protocol.records import join_record
 from ...broker.routing.outside import checksum
 from ..agent import Agent, attach
 from ..budget import Budget
-from ..context import Context
 from ..source.bundles import Bundle
 from ..source.own_code import OwnCode
 from ..state import archive, format1
 from ..state.agent_state import AgentState
 from ..state.restoring import naming
+from .context import Context
 from .rng import Generators
 
-_HANDFUL = 32  # So many envelopes leave at once, so that their receivers work while this one does.
+_FLUSH_ENVELOPES = 32  # Post after this many, so that receivers can work meanwhile.
 _ROW_BYTES = 64  # What a report costs the launcher beyond its length.
 _brief = reprlib.Repr(maxstring=100, maxother=100).repr
 
@@ -48,7 +48,7 @@ class Runner:
         generators: Generators,
         device: str,
         budget: Budget,
-        send: Callable[..., Any],
+        send: Callable[[FromAgent], None],
         bundle: Bundle | None = None,
     ) -> None:
         self.agent, self.context = agent, context
@@ -62,7 +62,7 @@ class Runner:
         self._doing: Message | tuple[int, bytes] | str | None = None
         self._envelope: Message | None = None
         self._handled = self._uncredited = self._unrecorded = 0
-        self._standing: Frame = ()
+        self._posted_status: tuple[bool, bool] | None = None  # Busy and finished, as last posted.
         own = OwnCode(type(agent), bundle)
         self._decode = decoding({RECORD: partial(join_record, own.find)})
         context.when_full = self._flush_in_hook
@@ -130,30 +130,35 @@ class Runner:
                 self._doing = item, timer[1]
                 self.agent.on_timer(self._decode(timer[1]))
             self._doing = self._envelope = None
-            if len(context.outbox) >= _HANDFUL:
+            if len(context.outbox) >= _FLUSH_ENVELOPES:
                 self.flush()
             if time.monotonic() >= until:
                 break
         return has_any
 
     def flush(self, in_hook: bool = False) -> None:
-        """Posts the outbox. The same frame reports what was handled, so the two never part."""
+        """Posts the outbox. The same frame reports what was handled, so that both are atomic."""
         context = self.context
         if context.reports:
             self.send_reports()
-        standing = (in_hook or bool(context.timers), context.finished)
-        if context.outbox or self._handled or standing != self._standing or context.topic_changes:
+        status = (in_hook or bool(context.timers), context.finished)
+        if (
+            context.outbox
+            or self._handled
+            or status != self._posted_status
+            or context.topic_changes
+        ):
             self._uncredited += context.outbox_size
             topics = None
             if context.topic_changes:
                 topics, context.topic_changes = context.topic_changes, {}
-            self._send("post", context.take_mail(), self._handled, *standing, topics)
-            self._handled, self._standing = 0, standing
+            self._send(Post(context.take_mail(), self._handled, *status, topics))
+            self._handled, self._posted_status = 0, status
 
     def send_reports(self) -> None:
         reports = self.context.take_reports()
-        self._unrecorded += (size := sum(len(report[1]) + _ROW_BYTES for report in reports))
-        self._send("reports", reports, size)
+        self._unrecorded += (size := sum(len(report.data) + _ROW_BYTES for report in reports))
+        self._send(Outputs(reports, size))
 
     def stop(self) -> None:
         self.held, self.context.closed_in = True, "on_stop"
@@ -169,7 +174,7 @@ class Runner:
             return f"the timer {_brief(self._decode(doing[1]))}"
         return doing
 
-    def outside_message(self) -> tuple[str, int] | None:
+    def outside_message(self) -> Fingerprint | None:
         """The sender and checksum of the message being handled, if it is from outside the run."""
         is_outside = isinstance(self._doing, Message) and is_client(self._doing.sender)
         envelope = self._envelope
@@ -217,6 +222,7 @@ class Runner:
         else:
             format1.load(self.agent, state["agent"])
             account = {}
+        self._decode = format1.for_old_mail(self.agent, self._decode)
         if "generators" in state:
             self._generators.load_state_dict(state["generators"])
         return account

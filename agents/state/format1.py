@@ -1,7 +1,10 @@
 """Reading a state of format 1, which is msgpack. The next checkpoint saves it in today's format."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from compression import zstd
+from functools import partial
+from importlib import import_module
 from itertools import chain, repeat
 from typing import Any
 
@@ -14,6 +17,10 @@ from .graph import LEAVES, is_torch
 from .restoring import naming
 
 _OBJECT = "__state_dict__"
+_ROLES = (
+    "agentctl.agents.rl.format1"  # A higher layer, so it is imported only for one of its roles.
+)
+_HAS_OLD_MAIL = "_has_mail_of_format_1"
 
 
 def read(saved: bytes) -> dict[str, Any]:
@@ -36,8 +43,24 @@ def load(agent: Agent, state: Any) -> None:
                 adopted[key] = _restore(vars(agent).get(key), value)
         return adopted
 
+    if (role := _built_in_role(agent)) and type(state) is dict:
+        with naming("its state"):
+            state = import_module(_ROLES).upgrade_state(role, agent, state) | {_HAS_OLD_MAIL: True}
     with context_of(agent).restoring(adopt):
         agent.load_state_dict(state)
+
+
+def for_old_mail(agent: Agent, decode: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`decode`, or for a built-in role that was migrated, one that also reads its old messages."""
+    if not vars(agent).get(_HAS_OLD_MAIL):
+        return decode
+    upgrade = partial(import_module(_ROLES).upgrade_content, _built_in_role(agent), agent)
+    return lambda data: upgrade(decode(data))
+
+
+def _built_in_role(agent: Agent) -> str | None:
+    ours = (kind for kind in type(agent).__mro__ if kind.__module__.startswith("agentctl.agents."))
+    return next((kind.__name__ for kind in ours if kind is not Agent), None)
 
 
 def _restore(current: Any, saved: Any) -> Any:

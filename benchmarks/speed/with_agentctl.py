@@ -78,9 +78,11 @@ def combat() -> float:
     games, actions = CombatGames(Rules(), 1024, rng), rng.integers(10, size=(200, 5, 1024))
 
     def play() -> None:
+        games.reset(np.ones(1024, bool))
         for action in actions:
-            games.reset(games.step(action).ended)
-            games.observe()
+            games.step(action)
+            games.reset(games.results()[1])
+            games.observe(), games.allowed()
 
     return len(actions) * 1024 / timed(play)
 

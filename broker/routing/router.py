@@ -7,17 +7,18 @@ from typing import Any
 
 from ..message import Message
 from ..protocol.codec import encode
-from ..protocol.frames import (
+from ..protocol.envelopes import (
     BROKER,
     CLIENT_PREFIX,
     DIRECTORY,
     WINDOW,
-    Frame,
     envelopes,
     singly,
     weight,
     with_content,
 )
+from ..protocol.frames import Frame
+from ..protocol.frames.mail import Accepted, Credit, Mail
 from .mailbox import Mailbox
 from .requests import OpenRequests
 from .traffic import TrafficCounter
@@ -39,7 +40,7 @@ class Registration:
     topics: set[str] = field(default_factory=set)
     busy: bool = True
     owed: int = 0  # Bytes that it has posted and not yet been given credit for.
-    filled: set[Registration] = field(default_factory=set)
+    filled: set[Registration] = field(default_factory=set)  # Mailboxes that its posts have filled.
 
 
 @dataclass(eq=False)
@@ -74,7 +75,7 @@ class Router:
         self._subscribers: dict[str, list[Registration]] = {}
         self._active = set(self.agents.values())
         self._touched: set[Registration] = set()
-        self._creditors: set[Registration] = set()
+        self._owed_credit: set[Registration] = set()
         self._answered: set[str] = set()
         self._unacknowledged: set[str] = set()
 
@@ -103,7 +104,7 @@ class Router:
         finished: bool,
         topics: Mapping[str, bool] | None,
     ) -> None:
-        """An agent's outgoing mail, and how it stands after the hooks that sent it.
+        """An agent's outgoing mail, and its status after the hooks that sent it.
 
         `topics` says of each that has changed whether the agent now wants it.
         """
@@ -119,7 +120,7 @@ class Router:
             agent.owed += (size := weight(envelope))
             self._route(envelope, size, agent.filled)
         if agent.owed >= self._window // 2:
-            self._creditors.add(agent)
+            self._owed_credit.add(agent)
         self._touch(agent)
 
     def greet(self, name: str) -> int:
@@ -169,11 +170,11 @@ class Router:
         while self._touched:
             agent = self._touched.pop()
             if mail := agent.mailbox.deliver():
-                yield agent.name, ("mail", mail)
-        for agent in self._creditors and [s for s in self._creditors if self._may_go_on(s)]:
-            yield agent.name, ("credit", agent.owed)
+                yield agent.name, Mail(mail)
+        for agent in self._owed_credit and [s for s in self._owed_credit if self._may_go_on(s)]:
+            yield agent.name, Credit(agent.owed)
             agent.owed = 0
-            self._creditors.remove(agent)
+            self._owed_credit.remove(agent)
         if self._answered or self._unacknowledged:
             yield from self._client_frames()
 
@@ -197,7 +198,7 @@ class Router:
             "mail": {name: list(agent.mailbox) for name, agent in self.agents.items()},
             "requests": self.requests.state_dict(self.now),
             # The key is that of format 1.
-            "guests": {name: (g.accepted, list(g.answers)) for name, g in self.clients.items()},
+            "guests": {name: (c.accepted, list(c.answers)) for name, c in self.clients.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -274,10 +275,10 @@ class Router:
                 if client.answers:
                     answers = list(client.answers)
                     client.answers.clear()
-                    yield name, ("mail", answers)
+                    yield name, Mail(answers)
                 if name not in self._unacknowledged or self._still_full(client):
                     continue
-                yield name, ("accepted", client.accepted)
+                yield name, Accepted(client.accepted)
             self._unacknowledged.discard(name)
         self._answered.clear()
 

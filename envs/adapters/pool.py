@@ -40,7 +40,7 @@ class Pool(BatchedEnv):
         self._name, self._interface, self._horizon, self._seeds = name, interface, horizon, seeds
         self._episodes = [deque[Episode](maxlen=1 + earlier) for _ in envs]
         self._latest = blank(interface, len(envs))
-        self._is_over, self._lost = np.ones(len(envs), bool), np.zeros(len(envs), bool)
+        self.is_over, self._lost = np.ones(len(envs), bool), np.zeros(len(envs), bool)
 
     @override
     def reset(self, which: np.ndarray) -> TimeStep:
@@ -49,12 +49,12 @@ class Pool(BatchedEnv):
             while len(self._episodes[row]) + 1 < (self._episodes[row].maxlen or 0):
                 self._begin(row, int(self.rng.integers(*self._seeds)))
         seeds = self.rng.integers(*self._seeds, size=len(rows)).tolist()
-        self._is_over[rows] = False
+        self.is_over[rows] = False
         return self._show(rows, self._each(rows, self._begin, seeds))
 
     @override
     def step(self, actions: np.ndarray) -> TimeStep:
-        rows, numbers = np.flatnonzero(~self._is_over).tolist(), actions[~self._is_over]
+        rows, numbers = np.flatnonzero(~self.is_over).tolist(), actions[~self.is_over]
         for row, own in zip(rows, numbers.tolist(), strict=True):
             self._episodes[row][-1][1].append(own)
         results = self._each(rows, self._advance, self._native(numbers))
@@ -62,7 +62,7 @@ class Pool(BatchedEnv):
         step.terminated[rows] = [result.terminated for result in results]
         step.truncated[rows] = [result.truncated > result.terminated for result in results]
         step.truncated[rows] |= self._horizon.cuts(step.clock[rows], step.ended[rows])
-        self._is_over |= (ended := step.ended)
+        self.is_over |= (ended := step.ended)
         return step._replace(info=self._info(rows, results, ended.tolist()))
 
     @override
@@ -77,7 +77,7 @@ class Pool(BatchedEnv):
         episodes = [
             [[seed, np.array(actions, np.int16)] for seed, actions in own] for own in self._episodes
         ]
-        return {"episodes": episodes, "digests": self._digests(), "over": self._is_over}
+        return {"episodes": episodes, "digests": self._digests()}
 
     @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -88,7 +88,7 @@ class Pool(BatchedEnv):
             except Exception:  # A game that has taken another course may refuse the old actions.
                 self._lost[row] = True
         self._lost |= np.not_equal(self._digests(), state["digests"])
-        self._is_over = state["over"] | self._lost
+        self.is_over |= self._lost
 
     @override
     def lost_games(self) -> np.ndarray:
@@ -109,6 +109,8 @@ class Pool(BatchedEnv):
             for own in self._native(actions) if len(actions) else ():
                 result = self._advance(row, own)
             self._show([row], [result])
+            has_ended = result.terminated or result.truncated
+            self.is_over[row] = has_ended or len(actions) >= self._horizon.steps
 
     def _native(self, numbers: np.ndarray) -> list[Sequence[Any]]:
         each = zip(self.members.actions, numbers.T, strict=True)

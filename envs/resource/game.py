@@ -91,10 +91,14 @@ class ResourceGames:
         self.observers = np.zeros((games, rules.observer_count, 2), np.int16)
         self.present = np.ones((games, rules.resources), bool)
         self.clock = np.zeros(games, np.int64)
+        self.fixed_observers: np.ndarray | None = None
+        """Cells [K, 2] for every game, to compare a policy with the solver on one layout."""
 
     def reset(self, which: np.ndarray) -> None:
         for pieces in (self.collectors, self.resources, self.observers):
             self._scatter(pieces, which)
+        if self.fixed_observers is not None:
+            self.observers[which] = self.fixed_observers
         self.present[which], self.clock[which] = True, 0
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

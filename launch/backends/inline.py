@@ -18,9 +18,11 @@ import zmq
 from ...agents import Agent
 from ...agents.runtime import process as agent_process
 from ...agents.runtime.closing import own_environments
+from ...agents.runtime.job import AgentJob
 from ...agents.runtime.rng import global_state, set_global_state
 from ...agents.source.loading import place_in
-from ...broker.protocol.frames import BROKER
+from ...broker.protocol.envelopes import BROKER
+from ...broker.protocol.frames.broker import BrokerJob, Job
 from ...broker.server import Server
 from ...broker.transport.sockets import Link, Socket, wait_for_any
 from ..config.topology import MAX_AGENTS
@@ -30,7 +32,7 @@ from .processes import Process, Processes
 
 @dataclass(eq=False)
 class Turn(Process):
-    """What stands in for a process."""
+    """The broker or an agent, run a step at a time, with the interface of a `Process`."""
 
     due: float = 0.0
     """When its next turn is, if no frame comes."""
@@ -38,8 +40,8 @@ class Turn(Process):
 
     def take(self) -> None:
         began = time.thread_time()
-        patience = self.step()
-        self.due = float("inf") if patience is None else time.monotonic() + patience
+        timeout = self.step()
+        self.due = float("inf") if timeout is None else time.monotonic() + timeout
         self.cpu_seconds += time.thread_time() - began
 
     @override
@@ -65,8 +67,8 @@ class Turn(Process):
 
 
 class BrokerTurn(Turn):
-    def __init__(self, job: dict[str, Any]) -> None:
-        super().__init__(BROKER, job["address"], "inline", pid=os.getpid())
+    def __init__(self, address: bytes, job: BrokerJob) -> None:
+        super().__init__(BROKER, address, "inline", pid=os.getpid())
         self._server = Server(job)
 
     @property
@@ -77,7 +79,7 @@ class BrokerTurn(Turn):
     @override
     def step(self) -> float | None:
         self._server.step(0)
-        return self._server.patience()
+        return self._server.timeout()
 
     @override
     def close(self) -> None:
@@ -85,11 +87,11 @@ class BrokerTurn(Turn):
 
 
 class AgentTurn(Turn):
-    """Each has the global generators and its stored modules to itself during its turn."""
+    """Each step first installs this agent's global random state and stored modules."""
 
-    def __init__(self, name: str, job: dict[str, Any], context: zmq.Context[Any]) -> None:
-        super().__init__(name, job["address"], "inline", pid=os.getpid())
-        self._job, self._link = job, Link(job["requests"], job["address"], context=context)
+    def __init__(self, name: str, job: AgentJob, context: zmq.Context[Any]) -> None:
+        super().__init__(name, job.address, "inline", pid=os.getpid())
+        self._job, self._link = job, Link(str(job.broker), job.address, context=context)
         self._process: agent_process.Process | None = None
         self._failed = False
 
@@ -153,15 +155,17 @@ class InlineProcesses(Processes):
         import torch  # noqa: F401  It must be there before its generator is seeded.
 
     @override
-    def start(self, kind: str, name: str, job: dict[str, Any]) -> Process:
-        self._turns.append(
-            turn := BrokerTurn(job) if name == BROKER else AgentTurn(name, job, self._context)
-        )
+    def start(self, process: Process, job: Job, log: Path) -> Process:
+        if isinstance(job, BrokerJob):
+            turn = BrokerTurn(process.address, job)
+        else:
+            turn = AgentTurn(process.name, AgentJob.read(job), self._context)
+        self._turns.append(turn)
         return turn
 
     @override
     def wait(self, sockets: Sequence[Socket], timeout: float) -> None:
-        """This is where the turns are taken."""
+        """Runs the broker and the agents until one of the sockets can be read."""
         own_environments(self._environments)
         deadline = time.monotonic() + timeout
         turns = self._turns = [turn for turn in self._turns if turn.exit_code is None]
@@ -182,7 +186,7 @@ class InlineProcesses(Processes):
                 raise Interrupted(f"{turn.name} was interrupted at {place_in(sys._getframe())}")
 
     @override
-    def end_all(self, patience: float) -> None:
+    def end_all(self, seconds: float) -> None:
         for turn in self._turns:
             turn.kill()
 

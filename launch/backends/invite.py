@@ -14,7 +14,7 @@ from zmq.utils import z85
 from ...agents.settings import Section, parse
 from ...broker.errors import BadInput
 from ...broker.transport.curve import Invitation, Keys
-from ..config.topology import Lending, check_address
+from ..config.topology import MachineSettings, check_address
 from ..storage.files import read_json, read_toml, replacing
 from ..storage.folder import RunFolder
 
@@ -27,12 +27,12 @@ class _File(Section):
     wait_seconds: float = Field(gt=0, le=86_400)
 
 
-def open_port(folder: RunFolder, settings: Lending) -> tuple[str, Keys, Invitation]:
+def open_port(folder: RunFolder, settings: MachineSettings) -> tuple[str, Keys, Invitation]:
     """The address to bind, the keys, and the invitation, which it also writes to the folder.
 
     The keys stay with the run, so an invitation still holds after `resume`.
     """
-    # Only Slurm gives no address, and its nodes may dial either kind. ZeroMQ takes both on `::`.
+    # Only Slurm gives no address, and its nodes may use IPv4 or IPv6. ZeroMQ takes both on `::`.
     anywhere = "[::]:0" if socket.has_dualstack_ipv6() else ":0"
     typed, _, port = (settings.listen or anywhere).rpartition(":")
     family = socket.AF_INET6 if typed.startswith("[") else socket.AF_INET

@@ -10,12 +10,13 @@ from typing import Any
 import click
 
 from ...broker.errors import BadInput, suggest
+from ...broker.protocol.frames.control import Swap
 from ..api import connect
-from ..control import Control
+from ..display.text import clock, one_line, printable, size
+from ..running.control import Control
 from ..storage.folder import RunFolder
 from ..storage.live import RunFailed, find_live
 from ..storage.logs import LogReader
-from ..text import clock, one_line, printable, size
 from .output import json_option, print_json, print_table, run_option
 
 _INFORM_SECONDS = 3  # How long `send --inform` stays to hear whether its message fails.
@@ -113,7 +114,7 @@ def send(
       agentctl send NAME --inform '{"add": 1}'
       agentctl send directory --request null
     """
-    from ..content import jsonable
+    from ..display.content import jsonable
 
     if (request is None) == (inform is None):
         raise BadInput("give either --request JSON or --inform JSON")
@@ -149,8 +150,8 @@ def swap(
     its first minute, the old one takes over again.
     """
     with Control(folder := find_live(run)) as control:
-        order = agent, target, str(Path.cwd()), settings, fresh
-        done = control.ask("swap", *order, meanwhile=_notices(folder, " waits for "))
+        order = Swap(agent, target, str(Path.cwd()), settings, fresh)
+        done = control.ask(order, meanwhile=_notices(folder, " waits for "))
     if as_json:
         print_json(done)
     else:

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from ...broker.errors import BadInput
+from ..display.text import figure, one_line
 from ..storage.folder import RunFolder
-from ..text import figure, one_line
 from .output import json_option, print_json, print_table
 
 _loss_option = click.option(
@@ -20,6 +21,14 @@ _delay_option = click.option(
 _seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Which games.  [default: 0]"
 )
+_actions_option = click.option(
+    "--actions",
+    type=click.Choice(["greedy", "sampled"]),
+    help="How to act.  [default: as the policy was saved]",
+)
+_set_option = click.option(
+    "--set", "sets", multiple=True, metavar="env.KEY=VALUE", help="Change the environment."
+)
 
 
 @click.command("eval")
@@ -30,21 +39,35 @@ _seed_option = click.option(
 @_seed_option
 @_loss_option
 @_delay_option
+@_actions_option
+@_set_option
 @json_option
-def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any) -> None:
-    """Score a run's saved policies, with no exploration.
+def evaluate(run: str, games: int | None, seed: int, as_json: bool, **changes: Any) -> None:
+    """Score a run's saved policies on fresh games.
 
     Agents that communicate have the links that they were trained with, unless you change them.
 
     This runs the code that RUN stores and names, so use only a folder that you trust.
     """
-    scores = {name: _load(run, name, links).evaluate(games, seed) for name in _names(run)}
+    scores = {name: _load(run, name, **changes).evaluate(games, seed) for name in _names(run)}
     if as_json:
         print_json(scores)
         return
-    keys = list(dict.fromkeys(key for row in scores.values() for key in row))
-    rows = ([one_line(name), *(figure(row.get(k)) for k in keys)] for name, row in scores.items())
+    tables = {name: _split(score) for name, score in scores.items()}
+    keys = list(dict.fromkeys(key for row, _ in tables.values() for key in row))
+    rows = ([one_line(n), *(figure(row.get(k)) for k in keys)] for n, (row, _) in tables.items())
     print_table([one_line(title).upper() for title in ("policy", *keys)], rows)
+    for name, (_, details) in tables.items():
+        for key, values in details.items():
+            listed = ", ".join(f"{one_line(k)} {figure(value)}" for k, value in values.items())
+            click.echo(f"{one_line(name)} {one_line(key)}: {listed}")
+
+
+def _split(score: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The single figures, which fit a table, and the dicts of them, which get a line each."""
+    details = {key: value for key, value in score.items() if isinstance(value, dict)}
+    row = {key: value for key, value in score.items() if key not in details}
+    return row, {key: values for key, values in details.items() if values}
 
 
 @click.command()
@@ -56,6 +79,8 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
 @_seed_option
 @_loss_option
 @_delay_option
+@_actions_option
+@_set_option
 @click.option(
     "--fps",
     type=click.FloatRange(0.1, 50),
@@ -65,7 +90,13 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **links: Any
 )
 @click.option("--gif", type=Path, metavar="FILE", help="Write an animation instead.")
 def watch(
-    run: str, policy: str | None, games: int, seed: int, fps: float, gif: Path | None, **links: Any
+    run: str,
+    policy: str | None,
+    games: int,
+    seed: int,
+    fps: float,
+    gif: Path | None,
+    **changes: Any,
 ) -> None:
     """Play a saved policy in the terminal.
 
@@ -73,7 +104,7 @@ def watch(
     """
     from .watch import play, write_gif
 
-    player = _load(run, policy or _names(run)[0], links)
+    player = _load(run, policy or _names(run)[0], **changes)
     scenes = chain.from_iterable(player.scenes(seed + game) for game in range(games))
     if gif:
         click.echo(f"Wrote {write_gif(scenes, gif, fps)} frames to {one_line(gif)}")
@@ -87,14 +118,21 @@ def _names(run: str) -> list[str]:
     return list(saved_policies(RunFolder.open(run).path))
 
 
-def _load(run: str, name: str, links: dict[str, Any]) -> Any:
+def _load(run: str, name: str, actions: Any, sets: tuple[str, ...], **links: Any) -> Any:
     import torch
 
     from ...agents import load_policy
     from ...agents.runtime.closing import own_environments
+    from ..config.options import assign, read_assignments
 
+    tables: dict[str, Any] = {}
+    for key, value in read_assignments(sets).items():
+        if not key.startswith("env.") or key == "env.id":
+            raise BadInput(f"cannot set {key}: only the keys of [env] can change, and not its id")
+        assign(tables, key, value)
     click.get_current_context().with_resource(own_environments(ExitStack()))
     torch.set_num_threads(1)  # More would only spin, beside a live run.
-    policy = load_policy(RunFolder.open(run).path, name)
+    policy = load_policy(RunFolder.open(run).path, name, tables.get("env"))
+    policy = policy.acting(actions) if actions else policy
     changed = {key: value for key, value in links.items() if value is not None}
     return policy.over(**changed) if changed else policy

@@ -1,4 +1,4 @@
-"""Where the monitor's picture comes from."""
+"""The monitor's source of data: a live run, or a recording."""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, override
 
 from ...broker import Message
-from ..control import Control, RunEnded
+from ..running.control import Control, RunEnded
 from ..storage.folder import RunFolder
 from ..storage.traffic import TAIL
 

@@ -174,5 +174,5 @@ def test_what_needs_a_newer_pettingzoo_is_refused_with_the_remedy(monkeypatch, m
     for version, is_old in (("1.24.3", True), ("1.28.0", False)):
         monkeypatch.setattr(importlib.metadata, "version", lambda _: version)  # noqa: B023
         with pytest.raises(BadInput, match="later") as refusal:
-            External(id=missing).parallel()
+            External(id=missing).maker()
         assert ("Install agentctl on Python 3.14" in str(refusal.value)) == is_old

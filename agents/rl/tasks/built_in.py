@@ -8,7 +8,7 @@ import numpy as np
 from ....envs import BatchedEnv, TimeStep
 from ....envs.border import game as border
 from ....envs.border.solver import optimal_return
-from ....envs.combat.env import CombatBatch
+from ....envs.combat.env import STATE_SIZE, CombatBatch
 from ....envs.combat.game import OWN, WIN
 from ....envs.combat.render import show
 from ....envs.episodes import Episodes, Move, Trajectory
@@ -144,6 +144,7 @@ class ResourceTask(BuiltInTask):
 
 class CombatTask(BuiltInTask):
     batch, usual_games, shaping = CombatBatch, 2000, ("hits", "won")
+    state_size = STATE_SIZE
 
     @override
     def team_reward(self, trajectory: Trajectory, shaping: float) -> np.ndarray:

@@ -7,20 +7,29 @@ from harness import agentctl, report
 from PIL import Image
 
 from agentctl.agents import load_policy
-from agentctl.agents.central.inputs import Encoder, InputSettings
+from agentctl.agents.rl.tasks import make_task
 from agentctl.broker import Message, decode
 from agentctl.envs import resource_v0
-from agentctl.envs.resource.game import MOVES, ResourceGames, Rules
+from agentctl.envs.resource.game import MOVES, Rules
 from agentctl.launch.monitor import Replay
 from agentctl.launch.storage.folder import RunFolder
+from agentctl.nets.models.resource import InputSettings
+
+
+def encoding(count, **settings):
+    """The pieces of new games, and a function that encodes them as they then stand."""
+    task = make_task(Rules(experiment=2), None)
+    games = task.games(count, np.random.default_rng(0))
+    encoder, none = task.group_encoder(2, InputSettings(**settings)), np.zeros(count, bool)
+    games.reset(~none)
+    return games.board, lambda: encoder(task.members.views(games.reset(none)))
 
 
 def test_mirrored_and_turned_games_get_one_input_and_matching_moves():
-    rules, rng = Rules(experiment=2), np.random.default_rng(0)
-    encode, games = Encoder(rules, 2, InputSettings()), ResourceGames(rules, 500, rng)
-    moves = rng.integers(5, size=(500, 2))
+    games, encode = encoding(500)
+    moves = np.random.default_rng(0).integers(5, size=(500, 2))
     originals = [games.collectors, games.resources, games.observers]
-    inputs, frame = encode(games.observe())
+    inputs, frame = encode()
     reached = games.collectors + MOVES[frame.real_moves(moves)]
     for rows, columns, transpose in product([False, True], repeat=3):
 
@@ -28,7 +37,7 @@ def test_mirrored_and_turned_games_get_one_input_and_matching_moves():
             return np.where([rows, columns], 4 - cells, cells)[..., :: -1 if transpose else 1]  # noqa: B023
 
         games.collectors, games.resources, games.observers = map(turn, originals)
-        turned_inputs, frame = encode(games.observe())
+        turned_inputs, frame = encode()
         assert (turned_inputs == inputs).all()
         same = games.collectors + MOVES[frame.real_moves(moves)] == turn(reached)
         # A game that is its own mirror image leaves the direction of a move open.
@@ -40,11 +49,10 @@ def test_mirrored_and_turned_games_get_one_input_and_matching_moves():
     [("raw", [0, 4, 2, 2, 1, 3, 4, 0, 5, 0]), ("scaled", [0, 1, 0.5, 0.5, 0.25, 0.75, 1, 0, 1, 0])],
 )
 def test_the_papers_inputs(form, expected):
-    games = ResourceGames(rules := Rules(experiment=2), 1, np.random.default_rng(0))
+    games, encode = encoding(1, form=form, symmetry=False)
     games.collectors[0], games.resources[0] = [(0, 4), (2, 2)], [(1, 3), (4, 0)]
     games.observers[0] = (1, 3)
-    encode = Encoder(rules, 2, InputSettings(form=form, symmetry=False))
-    assert encode(games.observe())[0].tolist() == [expected]
+    assert encode()[0].tolist() == [expected]
 
 
 def test_a_truncated_game_is_remembered_with_its_last_state_and_not_as_terminal():
@@ -57,7 +65,7 @@ def test_a_truncated_game_is_remembered_with_its_last_state_and_not_as_terminal(
         return [r.answer(r.receiver, "inform", a.content) for r, a in answers]
 
     first = world.start()
-    start, actions = world.agent.games.collectors[0].copy(), relay(first)
+    start, actions = world.agent.games.board.collectors[0].copy(), relay(first)
     relay(world.deliver(*actions))
     stored = leader.agent.learner.replay.sample(1, np.random.default_rng(0))
     moved = np.clip(start + MOVES[[action.content[0] for action in actions]], 0, 4)

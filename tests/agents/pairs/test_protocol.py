@@ -8,7 +8,7 @@ from bench import Bench
 from agentctl.agents.pairs.falls import to_batch
 from agentctl.agents.pairs.paper import stay_transitions
 from agentctl.broker import Message
-from agentctl.envs.border.game import STAY, Border
+from agentctl.envs.border.game import STAY, Border, Rules
 
 UP = 1
 PROGRESS = {"episodes": 0, "steps": 0, "seconds": 0.0, "held": -1}
@@ -16,10 +16,10 @@ PROGRESS = {"episodes": 0, "steps": 0, "seconds": 0.0, "held": -1}
 
 def fall(col):
     """Stepping up from the top of the ring."""
-    games = Border()
-    [observation] = games.reset(np.array([[2, col]]))
-    step = games.step(np.array([UP]))
-    outcome = {"reward": -1600.0, "terminated": True, "next": step.observation[0], "fell": True}
+    games = Border(1, None, Rules(), np.array([[2, col]]))
+    observation = games.reset(np.ones(1, bool)).observation[0, 0]
+    following = games.step(np.array([[UP]])).observation[0, 0]
+    outcome = {"reward": -1600.0, "terminated": True, "next": following, "fell": True}
     return {"observation": observation, "action": UP, **outcome}
 
 
@@ -159,7 +159,8 @@ def test_a_repeated_fall_is_counted(monkeypatch):
     agent = explorer("default", set=["falls.shield=false", "play.games=2"]).agent
     agent.kol.extend([fall(5)])
     monkeypatch.setattr(agent, "explore", lambda q, allowed: np.full(len(q), UP))
-    monkeypatch.setattr(agent.task.games, "sample_starts", lambda *_: np.array([[2, 5], [2, 6]]))
+    games = Border(2, None, Rules(), np.array([[2, 5], [2, 6]]))
+    monkeypatch.setattr(agent.task, "games", lambda *_: games)
     agent._play({})
     assert (agent.counts["falls"], agent.counts["repeated_falls"]) == (2, 1)
 

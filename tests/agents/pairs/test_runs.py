@@ -9,7 +9,7 @@ import torch
 from harness import agentctl, metrics, outcome, report
 
 from agentctl.agents import load_policy
-from agentctl.envs.border.game import Border
+from agentctl.envs.border.game import starts
 from agentctl.launch import BadInput, up
 
 
@@ -26,7 +26,7 @@ def test_three_pairs_solve_the_task_and_fall_less_by_sharing():
     assert len({explorer["weights_sha256"] for explorer in explorers(shared)}) == 3
 
     policy, env, total = load_policy("run", "explorer-2"), gymnasium.make("agentctl/Border-v0"), 0
-    for start in Border().starts:
+    for start in starts():
         observation, _ = env.reset(options={"start": tuple(start)})
         for _ in range(21):
             observation, reward, fell, _, _ = env.step(policy(observation))

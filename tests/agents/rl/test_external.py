@@ -15,7 +15,6 @@ from harness import EXAMPLES, agentctl, events, outcome, report
 from agentctl.agents import load_policy
 from agentctl.agents.pairs.falls import Known
 from agentctl.agents.pairs.shield import Shield
-from agentctl.envs.adapters.matches import Arena
 from agentctl.launch import BadInput, up
 
 TOYS = toys.__file__
@@ -99,19 +98,28 @@ def test_a_mixed_team_whose_member_leaves_learns_what_only_the_other_sees(system
         observations, _, _, _, infos = env.step(actions)
 
 
+def rollout(env, steps):
+    """The first that a team's world sends, of one game in which every member takes action 0."""
+    settings = {"play.games": 1, "play.rollout": steps, "play.members": 2}
+    world = Bench.of_system("team", "world", env=f"toys:{env}", set=settings)
+    answer = {"action": np.zeros(1, int), "log_probability": np.zeros(1)}
+    answer["delivered"] = np.ones((1, 2), bool)
+    mail = world.start()
+    while mail[0].receiver != "trainer":
+        mail = world.deliver(*(m.answer(m.receiver, "inform", answer) for m in mail))
+    return {key: value[0].tolist() for key, value in mail[0].content.items() if key != "info"}
+
+
 def test_a_truncated_game_shows_its_last_view_and_then_spends_a_step_on_starting():
-    games = Arena("relay", toys.Relay, None).matches(1, np.random.default_rng(0))
-    steps = [(games.step(np.zeros((2, 1), int)), games.observe()[:, 0, 0]) for _ in range(4)]
-    assert [bool(step.ended[0]) for step, _ in steps] == [False, False, True, False]
-    assert [bool(step.valid[0]) for step, _ in steps] == [True, True, True, False]
-    assert not any(step.terminated[0] for step, _ in steps)
-    assert [alive.tolist() for _, alive in steps] == [[1, 1], [0, 1], [0, 1], [1, 1]]
+    steps = rollout("Relay", 4)
+    assert steps["ended"] == [False, False, True, False]
+    assert (steps["valid"], any(steps["terminated"])) == ([True, True, True, False], False)
+    alive = [[view[0] for view in frame] for frame in steps["frames"]]
+    assert alive == [[1, 1], [1, 1], [0, 1], [0, 1], [1, 1]]
 
 
 def test_an_observation_that_is_no_agents_does_not_hide_a_termination():
-    games = Arena("relay", toys.Chatty, None).matches(1, np.random.default_rng(0))
-    steps = [games.step(np.zeros((2, 1), int)) for _ in range(3)]
-    assert [bool(step.terminated[0]) for step in steps] == [False, False, True]
+    assert rollout("Chatty", 4)["terminated"] == [False, False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +156,7 @@ def test_games_in_progress_are_replayed_or_else_restarted_and_reported(system):
         ({"env": "CartPole-v1", "set": {"env.gravty": 1}}, "unexpected keyword argument 'gravty'"),
         ({"env": f"{TOYS}:Relay"}, "use `up central`"),
         ({"env": f"{TOYS}:Gambol"}, "Did you mean Gamble"),
-        ({"source": "team", "env": f"{TOYS}:Gamble"}, "not a PettingZoo parallel"),
+        ({"source": "team", "env": "builtins:dict"}, "gave a dict, not a Gymnasium environment"),
         ({"net": f"{TOYS}:TooWide"}, r"must return \[2, 9\] for two observations, not \[2, 10\]"),
         ({"net": f"{TOYS}:CabinetNet"}, r"cannot run toys:CabinetNet.*toys.py, line \d+"),
         ({"fall": "terminated"}, "give --env too"),

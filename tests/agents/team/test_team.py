@@ -8,7 +8,9 @@ from PIL import Image
 from agentctl.agents import load_policy
 from agentctl.broker import Message, decode
 from agentctl.envs import combat_v0
-from agentctl.envs.combat.game import CombatGames, Rules
+from agentctl.envs.combat.env import CombatBatch
+from agentctl.envs.combat.game import Rules
+from agentctl.envs.spaces import ALIVE
 from agentctl.launch.monitor import Replay
 from agentctl.launch.storage.folder import RunFolder
 from agentctl.nets.models.team import FORBIDDEN
@@ -61,12 +63,12 @@ def test_outputs_over_the_wire_equal_the_trainers(arguments):
     talk = [m.content for m in messages if m.topic == "talk/controller-1"]
     assert len(views) == len(talk) == 17
     for view, said in zip(views, talk, strict=True):
-        assert not said["sent"][view[:, 2] == 0].any()
+        assert not said["sent"][view[:, ALIVE] == 0].any()
         assert len(said["messages"]) == said["sent"].sum()
 
 
 MUTED = """
-from agentctl.nets.comm import Attention
+from agentctl.nets import Attention
 
 class Muted(Attention):
     def transmit(self, f):
@@ -88,19 +90,20 @@ def test_losing_everything_equals_a_muted_team(tmp_path):
 @pytest.mark.parametrize(("options", "matters"), [({}, True), ({"loss": 1}, False)])
 def test_what_is_out_of_sight_reaches_a_controller_only_in_a_message(options, matters):
     def first_controllers_answer(far_enemy_col):
-        games = CombatGames(Rules(), 1, np.random.default_rng(0))
-        games.row[:, 0] = [0, 12, 14, 14, 14, 11, 7, 7, 7, 7]
-        games.col[:, 0] = [0, 12, 0, 1, 2, far_enemy_col, 5, 6, 7, 8]
-        games.survey()
+        games = CombatBatch(1, np.random.default_rng(0), Rules())
+        games.reset(np.ones(1, bool))
+        games.board.row[:, 0] = [0, 12, 14, 14, 14, 11, 7, 7, 7, 7]
+        games.board.col[:, 0] = [0, 12, 0, 1, 2, far_enemy_col, 5, 6, 7, 8]
+        views = games.members.views(games.reset(np.zeros(1, bool)))
         team = [Bench.of_system("combat", name, **options) for name in Rules().names]
         [weights] = Bench.of_system("combat", "trainer").start()
         talk = [
             bench.deliver(weights, Message("request", "world", "c", {"view": view, "version": 0}))[
                 0
             ]
-            for bench, view in zip(team, games.observe(), strict=True)
+            for bench, view in zip(team, views, strict=True)
         ]
-        return games.observe()[0].tolist(), team[0].deliver(*talk[1:])[0].content["log_probability"]
+        return views[0].tolist(), team[0].deliver(*talk[1:])[0].content["log_probability"]
 
     (view, here), (same_view, there) = map(first_controllers_answer, (10, 13))
     assert view == same_view
@@ -126,7 +129,7 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
 
     frames = next(m for m in mail if m.receiver == "trainer").content["frames"]
     decision = net.unroll(torch.from_numpy(frames))
-    allowed = torch.from_numpy(frames[:, 1:, :, -15:-5] > 0)
+    allowed = torch.from_numpy(net.senses.members.allowed(frames[:, 1:]))
     assert ((decision.outputs > FORBIDDEN) == allowed).all()
     assert decision.outputs.isfinite().all()
 

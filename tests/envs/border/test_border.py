@@ -5,7 +5,8 @@ from gymnasium.utils.env_checker import check_env
 
 import agentctl.envs  # noqa: F401
 from agentctl.envs.border import solver
-from agentctl.envs.border.game import STAY, Border
+from agentctl.envs.border.game import STAY, Border, Rules, starts
+from agentctl.envs.episodes import play
 
 UP = 1
 
@@ -53,14 +54,11 @@ def test_the_image_has_a_ring_a_zone_and_the_agent(env):
 
 
 def test_the_batch_and_single_games_agree(env):
-    games, actions = Border(), np.random.default_rng(0).integers(9, size=(21, 81))
-    games.reset(games.starts)
-    returns, playing = np.zeros(81), np.arange(81)
-    for row in actions:
-        step = games.step(row[playing])
-        returns[playing] += step.reward
-        playing = playing[~step.ended]
-    for game, start in enumerate(games.starts):
+    rng, returns = np.random.default_rng(0), np.zeros(81)
+    games, actions = Border(81, rng, Rules(), starts()), rng.integers(9, size=(21, 81))
+    for move in play(games, lambda step, rows: actions[step.clock, rows, None]):
+        returns[move.rows] += move.after.reward[:, 0]
+    for game, start in enumerate(starts()):
         env.reset(options={"start": tuple(start)})
         total = 0
         for action in actions[:, game]:
@@ -78,4 +76,4 @@ def test_bad_input_is_refused(env):
     with pytest.raises(ValueError, match="0 to 8"):
         env.unwrapped.step(-1)
     with pytest.raises(ValueError, match="odd number"):
-        Border(zone=4)
+        Rules(zone=4)

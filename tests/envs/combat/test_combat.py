@@ -6,6 +6,7 @@ from pettingzoo.test import parallel_api_test
 
 from agentctl.envs import combat_v0
 from agentctl.envs.combat import baselines
+from agentctl.envs.combat.env import CombatBatch
 from agentctl.envs.combat.game import ATTACK, DOWN, IDLE, LEFT, RIGHT, UP, CombatGames, Rules
 
 DEAD = (0, 0, 0)
@@ -16,12 +17,14 @@ def fight(learners, enemies, copies=1, **rules):
     games = CombatGames(Rules(team=len(learners), **rules), copies, np.random.default_rng(0))
     units = np.array([(*unit, 3)[:3] for unit in [*learners, *enemies]])
     games.row[:], games.col[:], games.hp[:] = units.T[..., None]
-    games.survey()
+    games.measure()
     return games
 
 
 def step(games, *actions):
-    return games.step(np.repeat(np.array(actions)[:, None], len(games.clock), axis=1))
+    batch = CombatBatch(len(games.clock), games.rng, games.rules)
+    batch.board = games
+    return batch.step(np.tile(actions, (batch.games, 1)))
 
 
 def cells(games, unit):
@@ -32,19 +35,20 @@ def test_hits_resolve_together_and_overkill_earns_nothing():
     games = fight([(5, 5, 1), (5, 6)], [(4, 5, 1), (14, 14)])
     result = step(games, ATTACK, ATTACK)
     assert games.hp[:, 0].tolist() == [0, 3, 0, 3]  # The dying enemy hit the lowest index.
-    assert (result.reward, result.ended) == (pytest.approx([0.1 - 0.05]), [False])
+    assert (result.reward[0], result.ended) == (pytest.approx([0.1 - 0.05] * 2), [False])
 
 
 @pytest.mark.parametrize(("own_hp", "won", "reward"), [(2, True, 1.05), (1, False, 0.05)])
 def test_the_last_kill_wins_unless_both_teams_fall(own_hp, won, reward):
     result = step(fight([(5, 5, own_hp)], [(6, 6, 1)]), ATTACK)
-    assert (result.ended[0], result.won[0], result.reward[0]) == (True, won, pytest.approx(reward))
+    assert (result.ended[0], result.info["won"][0]) == (True, won)
+    assert result.reward.item() == pytest.approx(reward)
 
 
 def test_the_learners_lose_after_80_steps():
     games = fight([(0, 0)], [(14, 14)])
     games.clock[:] = 78
-    assert [(r.ended[0], r.won[0]) for r in (step(games, IDLE), step(games, IDLE))] == [
+    assert [(r.ended[0], r.info["won"][0]) for r in (step(games, IDLE), step(games, IDLE))] == [
         (False, False),
         (True, False),
     ]
@@ -52,7 +56,7 @@ def test_the_learners_lose_after_80_steps():
 
 def test_the_mask_excludes_walls_occupied_cells_and_enemies_out_of_range():
     games = fight([(0, 5), (0, 6)], [(1, 4), (2, 5)])
-    assert np.flatnonzero(games.observe()[0, 0, -7:]).tolist() == [IDLE, DOWN, LEFT, ATTACK]
+    assert np.flatnonzero(games.allowed()[0, :, 0]).tolist() == [IDLE, DOWN, LEFT, ATTACK]
     step(games, ATTACK + 1, UP)
     assert (games.hp[3, 0], cells(games, 1)) == (3, {(0, 6)})
 
@@ -74,7 +78,7 @@ def test_a_contested_cell_goes_to_one_contender_at_random():
 def test_a_learner_sees_two_cells_and_knows_itself():
     games = fight([(5, 5, 2), (7, 3)], [(3, 6, 1), (8, 5)])
     games.clock[:] = 9
-    own, hp, down, right = np.split(games.observe()[0, 0, :17], [5, 9, 13])
+    own, hp, down, right = np.split(games.observe()[0, :, 0], [5, 9, 13])
     assert own.tolist() == [5, 5, 2, 0, 9]
     assert (hp.tolist(), down.tolist(), right.tolist()) == (
         [2, 3, 1, 0],
@@ -85,7 +89,7 @@ def test_a_learner_sees_two_cells_and_knows_itself():
 
 def test_the_dead_neither_see_nor_are_seen_nor_act_nor_block():
     games = fight([(5, 5, 0), (5, 4)], [(4, 6), (6, 6, 0)])
-    view = games.observe()
+    view = np.concatenate([games.observe(), games.allowed()], axis=1).swapaxes(1, 2)
     assert np.flatnonzero(view[0, 0]).tolist() == [17 + IDLE]
     assert view[1, 0, 5:9].tolist() == [0, 3, 3, 0]
     assert view[1, 0, 17 + RIGHT]
@@ -122,6 +126,7 @@ def test_how_an_enemy_moves(second, spotter, reached):
 @pytest.mark.parametrize("spawn", ["blocks", "scatter"])
 def test_units_start_on_distinct_cells(spawn):
     games = CombatGames(Rules(spawn=spawn), 3000, np.random.default_rng(0))
+    games.reset(np.ones(3000, bool))
     assert ((games.distance == 0).sum(axis=1) == 1).all()
     assert (games.row.min(), games.row.max()) == (0, 14)
     assert (games.distance[:5, :5].max() == 4) == (spawn == "blocks")
@@ -129,7 +134,7 @@ def test_units_start_on_distinct_cells(spawn):
 
 def test_the_enemys_script_wins_40_percent_against_itself():
     def rate(team):
-        return baselines.win_rate(team, CombatGames(Rules(), 3000, np.random.default_rng(0)))
+        return baselines.win_rate(team, CombatBatch(3000, np.random.default_rng(0), Rules()))
 
     assert rate(baselines.mirror) == pytest.approx(0.4, abs=0.04)
     assert rate(baselines.idle) == rate(baselines.random) == 0

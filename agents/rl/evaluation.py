@@ -58,7 +58,7 @@ class TaskPolicy(Policy):
     @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
         most = np.inf if games else self._most_steps
-        with trying(f"play {self.task.name}"):
+        with trying("play the environment"):
             result = evaluate(self.task, self.actor, games, seed, most)
         self.task.release()
         while self.task.notices:

@@ -16,21 +16,21 @@ from .evaluation import TaskPolicy, evaluate
 from .tasks import Task
 from .world import announce
 
+_EVALUATION_STEPS = 4000, 50_000  # The bounds of what an evaluation may take, unless it is told.
 _ROWS = 5  # Of training metrics, from one evaluation to the next.
 
 
 class Evaluation(Section):
     every: PositiveInt = 250_000
     """In steps."""
-    games: PositiveInt = 500
-    last_games: PositiveInt = 2000
-    """For the evaluation that ends the run."""
+    games: PositiveInt | None = None
+    last_games: PositiveInt | None = None
+    """For the evaluation that ends the run. Unless set, these are 32 and 200, or fewer if that
+    many games would take more steps than training has."""
     actions: Literal["greedy", "sampled", "best"] = "greedy"
     """`best` plays both ways, and scores by the one that did better on earlier games."""
     most_share: float | None = Field(default=None, gt=0)
     """An evaluation is put off until the last one's steps are this share of those trained since."""
-    most_steps: PositiveInt | None = None
-    """An evaluation begins no further games once it has played this many steps."""
 
 
 class Learner[Own: Algorithm[Any]](Agent):
@@ -62,7 +62,7 @@ class Learner[Own: Algorithm[Any]](Agent):
         self._save()
         if evaluation.actions == "best":
             self._try_both(self.evaluation_seed - 1)
-        self._log(self._score(evaluation.last_games, self.samples))
+        self._log(self._score(self.samples, is_last=True))
         self._save()
 
     @property
@@ -101,24 +101,22 @@ class Learner[Own: Algorithm[Any]](Agent):
         if self.settings.evaluation.actions == "best":
             self._log(self._try_both(self.evaluation_seed)[samples])
         else:
-            self._log(self._score(self.settings.evaluation.games, samples))
+            self._log(self._score(samples))
 
     def _try_both(self, seed: int) -> list[dict[str, Any]]:
         """Chooses how to act from now on. Sampling must lead by more than the error."""
-        games = self.settings.evaluation.games
-        greedy, sampled = (self._score(games, samples, seed) for samples in (False, True))
+        greedy, sampled = (self._score(samples, seed) for samples in (False, True))
         error = np.hypot(greedy["standard_error"], sampled["standard_error"])
         self.samples = bool(sampled["score"] - greedy["score"] > error)
         both = {"score_greedy": greedy["score"], "score_sampled": sampled["score"]}
         return [greedy | both, sampled | both]
 
-    def _score(self, games: int, samples: bool, seed: int | None = None) -> dict[str, Any]:
+    def _score(self, samples: bool, seed: int | None = None, is_last: bool = False) -> Any:
+        settings, seed = self.settings.evaluation, (seed or self.evaluation_seed) + self.steps
+        games, usual = (settings.last_games, 200) if is_last else (settings.games, 32)
+        most = np.inf if games else np.clip(self.steps, *_EVALUATION_STEPS)
         actor = replace(self.actor([self.learner.policy]), samples=samples)
-        seed, most = (
-            (seed or self.evaluation_seed) + self.steps,
-            self.settings.evaluation.most_steps,
-        )
-        result = evaluate(self.task, actor, games, seed, most or np.inf)
+        result = evaluate(self.task, actor, games or usual, seed, most)
         self.evaluation_steps += result["games"] * result["episode_length"]
         return result | {"actions": "sampled" if samples else "greedy"}
 

@@ -52,7 +52,7 @@ class World(Agent):
         if play.games < len(everyone):
             raise BadInput(f"{len(everyone)} worlds need as many games: raise play.games")
         count = task.most_at_once(len(range(everyone.index(self.name), play.games, len(everyone))))
-        with trying(f"play {task.name}"):
+        with trying("play the environment"):
             self.games = task.games(count, self.rng)
             self.see(self.games.reset(np.ones(count, bool)))
         self.over = np.zeros(count, bool)

@@ -63,7 +63,7 @@ class Task:
 
     @cached_property
     def survey(self) -> Survey:
-        with trying(f"play {self.name}"):
+        with trying("play the environment"):
             return survey(self)
 
     # Learning

@@ -53,7 +53,7 @@ class PooledTask(Task):
 
     @override
     def most_at_once(self, count: int) -> int:
-        with trying(f"play {self.name}"):
+        with trying("play the environment"):
             return 1 if self._instances.traits.is_alone else count
 
     @override
@@ -69,6 +69,8 @@ class PooledTask(Task):
     @override
     def survey(self) -> Survey:
         found, traits = super().survey, self._instances.traits
+        if found.before.clock[1:].all():  # Its games are long, so fewer of them must do.
+            self.evaluation_batch = min(self.evaluation_batch, 8)
         if traits.is_alone:
             self.notices.append(
                 f"{self.name} allows one instance in a process, so its games are played one at a "

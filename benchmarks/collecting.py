@@ -4,6 +4,7 @@ Usage: python benchmarks/collecting.py [rates] [worlds]
 It needs `lbforaging` and `mpe2`.
 """
 
+import itertools
 import sys
 import tempfile
 import time
@@ -47,10 +48,11 @@ def bare(name: str) -> float:
 
 
 @contextmanager
-def team(env: str, **options: Any) -> Iterator[Any]:
+def team(env: str, games: int | None) -> Iterator[Any]:
+    settings = NO_EVALUATION | ({"play.games": games} if games else {})
     with (
         tempfile.TemporaryDirectory() as out,
-        up("team", out, env=env, steps=10**9, set=NO_EVALUATION, **options) as run,
+        up("team", out, env=env, steps=10**9, set=settings) as run,
     ):
         time.sleep(2)
         yield run
@@ -72,12 +74,17 @@ def collected(run: Any) -> float:
 
 
 def rates() -> None:
-    for name in ENVIRONMENTS:
+    for name, games in itertools.product(ENVIRONMENTS, (None, 256, 1024)):
+        rounds = []
         for _ in range(ROUNDS):
-            with team(name) as run:
+            with team(name, games) as run:
                 ours = collected(run)
-            alone = bare(name)
-            print(f"{name}: {ours:,.0f} of {alone:,.0f} steps a CPU-second, {ours / alone:.0%}")
+            rounds.append((ours, bare(name)))
+        ours, alone = np.median(rounds, axis=0)
+        print(
+            f"{name}, {games or 'the default'} games: {ours:,.0f} of {alone:,.0f} steps "
+            f"a CPU-second, {ours / alone:.0%}"
+        )
 
 
 def worlds() -> None:

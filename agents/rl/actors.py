@@ -120,5 +120,5 @@ class TeamActor(Actor):
         between = {key: link.model_copy(update=unset) for key, link in self.links.between.items()}
         changed, net = self.links.model_copy(update=links | {"between": between}), self.nets[0]
         net = copy.deepcopy(net)
-        net.delays.copy_(torch.from_numpy(changed.table("delay", net.members)))
+        net.set_delays(torch.from_numpy(changed.table("delay", net.members)).to(net.delays.device))
         return replace(self, nets=[net], links=changed)

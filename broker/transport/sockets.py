@@ -16,6 +16,7 @@ from ..protocol.frames.mail import from_parts, to_parts
 # pyzmq's flags are enums, and each use of one costs more than a small send.
 NOBLOCK, MORE, POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.POLLIN)
 SPIN = 200e-6  # Seconds.
+_SHORT_WAITS = 8  # In a row, before it polls. Where short and long ones alternate, polling is waste.
 
 
 class Socket:
@@ -36,7 +37,7 @@ class Socket:
         for option, value in (defaults | options).items():
             setattr(self.raw, option, value)
         self._timeout = -1
-        self._should_spin = False
+        self._short_waits = 0
         self._itself = [(self.raw, POLLIN)]
 
     def __enter__(self) -> Self:
@@ -57,16 +58,17 @@ class Socket:
                 self.raw.bind(endpoint)
 
     def first_part(self, timeout: float | None) -> bytes | None:
-        """If the last wait was short it first polls, as a sleeping core is slow to wake."""
+        """If the last waits were short it first polls, as a sleeping core is slow to wake."""
         if timeout is not None and timeout <= 0:
             return self.raw.recv() if zmq.zmq_poll(self._itself, 0) else None
         began = time.perf_counter()
-        while self._should_spin and time.perf_counter() - began < SPIN:
+        while self._short_waits >= _SHORT_WAITS and time.perf_counter() - began < SPIN:
             os.sched_yield()
             if zmq.zmq_poll(self._itself, 0):
                 return self.raw.recv()
         part = self._sleep_for_part(_milliseconds(timeout))
-        self._should_spin = part is not None and time.perf_counter() - began < 4 * SPIN
+        was_short = part is not None and time.perf_counter() - began < 4 * SPIN
+        self._short_waits = (self._short_waits + 1) * was_short
         return part
 
     def _sleep_for_part(self, millis: int) -> bytes | None:

@@ -13,6 +13,9 @@ from gymnasium import spaces
 
 from ..spaces import Actions, Observations, Space, parts
 
+SEQUENCES = (tuple, list)  # A union in its place would be built anew at every step of every game.
+_INFOS = (dict, *SEQUENCES, Mapping)
+
 
 class Mismatch(ValueError):
     """The environment returned something that its interface or its spaces do not allow."""
@@ -20,8 +23,8 @@ class Mismatch(ValueError):
 
 def unpack(result: Any, method: str, *names: str) -> Sequence[Any]:
     """What `reset` or `step` returned, which must be one value for each of `names`."""
-    is_tuple = isinstance(result, tuple | list)
-    if is_tuple and len(result) == len(names) and isinstance(result[-1], Mapping | list | tuple):
+    is_tuple = isinstance(result, SEQUENCES)
+    if is_tuple and len(result) == len(names) and isinstance(result[-1], _INFOS):
         return result
     found = f"({', '.join(type(x).__name__ for x in result)})" if is_tuple else _kind(result)
     raise Mismatch(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, override
 from gymnasium import spaces
 
 from ..spaces import Members
-from .check import Mismatch, flag, unpack
+from .check import SEQUENCES, Mismatch, flag, unpack
 
 _RESET = ("observation", "info")
 _STEP = ("observation", "reward", "terminated", "truncated", "info")
@@ -29,6 +29,7 @@ class Single:
 
     def __init__(self, env: Any, is_fall: FallRule | None = None) -> None:
         self.members, self._is_fall = self._members(env), is_fall
+        self._count = len(self.members)
 
     def reset(self, env: Any, seed: int) -> Result:
         return self.split(*unpack(env.reset(seed=seed), "reset", *_RESET))
@@ -75,7 +76,7 @@ class Tuples(Single):
     @override
     def step(self, env: Any, actions: Sequence[Any]) -> Result:
         seen, reward, ends, cut, info = unpack(env.step(tuple(actions)), "step", *_STEP)
-        observations, infos = self.split(seen, info)[:2]
+        observations, infos = self._all_seen(seen), self._infos(info)
         rewards = self._each(reward, "reward")
         if type(ends) is type(cut) is bool:
             return Result(observations, infos, rewards, ends, cut)
@@ -87,14 +88,7 @@ class Tuples(Single):
 
     @override
     def split(self, observation: Any, info: Any) -> Result:
-        if not hasattr(observation, "__len__") or len(observation) != len(self.members):
-            raise Mismatch(f"the observation must be a tuple of {len(self.members)}")
-        if isinstance(info, list | tuple):
-            return Result(observation, self._each(info, "info"))
-        if not info or info.get("action_mask") is None:
-            return Result(observation, [info or {}] * len(observation))
-        masks = self._each(info["action_mask"], "info['action_mask']")
-        return Result(observation, [{**info, "action_mask": mask} for mask in masks])
+        return Result(self._all_seen(observation), self._infos(info))
 
     @override
     def join(self, actions: Sequence[Any], observation: Any) -> Any:
@@ -109,10 +103,23 @@ class Tuples(Single):
         names = [f"agent_{index}" for index in range(len(env.action_space))]
         return Members(names, list(env.observation_space), list(env.action_space))
 
+    def _all_seen(self, observation: Any) -> Sequence[Any]:
+        if not hasattr(observation, "__len__") or len(observation) != self._count:
+            raise Mismatch(f"the observation must be a tuple of {self._count}")
+        return observation
+
+    def _infos(self, info: Any) -> Sequence[Mapping[str, Any]]:
+        if isinstance(info, SEQUENCES):
+            return self._each(info, "info")
+        if not info or info.get("action_mask") is None:
+            return [info or {}] * self._count
+        masks = self._each(info["action_mask"], "info['action_mask']")
+        return [{**info, "action_mask": mask} for mask in masks]
+
     def _each(self, value: Any, key: str) -> Sequence[Any]:
         """A single value is everyone's."""
-        count = len(self.members)
-        if not isinstance(value, list | tuple) and not getattr(value, "ndim", 0):
+        count = self._count
+        if not isinstance(value, SEQUENCES) and not getattr(value, "ndim", 0):
             return [value] * count
         if len(value) != count:
             raise Mismatch(f"{key} has {len(value)} entries for {count} agents")

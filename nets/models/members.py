@@ -36,6 +36,7 @@ class KindEncoder(MemberEncoder):
     part of the features and the outputs. The rest of the network, and the talk, are shared."""
 
     kinds: Tensor
+    one_hot: Tensor
 
     def __init__(self, members: Members, state_size: int, frame_stacks: bool) -> None:
         super().__init__(members, state_size)
@@ -43,6 +44,7 @@ class KindEncoder(MemberEncoder):
         self._firsts = sorted(set(firsts))
         kinds = torch.tensor([self._firsts.index(first) for first in firsts])
         self.register_buffer("kinds", kinds, persistent=False)
+        self.register_buffer("one_hot", torch.eye(len(members)), persistent=False)
         encoders = [SpaceEncoder(members.spaces[first][0], frame_stacks) for first in self._firsts]
         self.readers = nn.ModuleList(encoders)  # Stored weights have this name.
         self.outputs = len(encoders) * members.most_actions
@@ -59,13 +61,15 @@ class KindEncoder(MemberEncoder):
     @override
     def forward(self, view: Tensor) -> Tensor:
         index = view[:, INDEX].long()
-        parts = [
-            encoder(self.members.observed(view, first)) * (self.kinds[index, None] == kind)
-            for kind, (encoder, first) in enumerate(zip(self.readers, self._firsts, strict=True))
-        ]
-        return torch.cat([*parts, nn.functional.one_hot(index, len(self.kinds))], dim=1).float()
+        each = zip(self.readers, self._firsts, strict=True)
+        parts = [encoder(self.members.observed(view, first)) for encoder, first in each]
+        if len(parts) > 1:
+            parts = [part * (self.kinds[index, None] == kind) for kind, part in enumerate(parts)]
+        return torch.cat([*parts, self.one_hot[index]], dim=1)
 
     @override
     def actions(self, outputs: Tensor, view: Tensor) -> Tensor:
+        if len(self.readers) == 1:
+            return outputs
         by_kind = outputs.unflatten(1, (len(self.readers), self.members.most_actions))
         return by_kind[torch.arange(len(view)), self.kinds[view[:, INDEX].long()]]

@@ -50,7 +50,7 @@ class TeamNet(nn.Module):
         super().__init__()
         self.senses = senses  # Stored weights have this name, as the setting does.
         self.comm, self.members = comm, len(delays)
-        self.register_buffer("delays", delays, persistent=False)
+        self.set_delays(delays)
         comm.located = senses.located
         if comm.raw:
             self.trunk = mlp(self.members * senses.features, *encoder, hidden)
@@ -62,10 +62,10 @@ class TeamNet(nn.Module):
             self.trunk = mlp(comm.features + context.shape[1], hidden)
         self.head = nn.Linear(hidden, senses.outputs * (self.members if comm.raw else 1))
 
-    @property
-    def longest_delay(self) -> int:
+    def set_delays(self, delays: Tensor) -> None:
+        self.register_buffer("delays", delays, persistent=False)
+        self.longest_delay = int(delays.max())
         """How many earlier steps a decision can depend on."""
-        return int(self.delays.max())
 
     def speak(self, view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Views [R, width] to their features, their messages, and whether each is sent."""

@@ -16,7 +16,9 @@ from ..protocol.frames.mail import from_parts, to_parts
 # pyzmq's flags are enums, and each use of one costs more than a small send.
 NOBLOCK, MORE, POLLIN = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.POLLIN)
 SPIN = 200e-6  # Seconds.
-_SHORT_WAITS = 8  # In a row, before it polls. Where short and long ones alternate, polling is waste.
+_SHORT_WAITS = (
+    8  # In a row, before it polls. Where short and long ones alternate, polling is waste.
+)
 
 
 class Socket:

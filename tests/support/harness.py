@@ -14,6 +14,8 @@ import psutil
 import pytest
 import tomli_w
 
+from agentctl.launch import up
+
 CAST = Path(__file__).with_name("cast.py")
 ROOT = Path(__file__).parents[2]
 BLOCKERS = CAST.with_name("blockers.py")
@@ -29,6 +31,12 @@ def agentctl(*arguments, code=0, **options):
     )
     assert done.returncode == code, done.stdout + done.stderr
     return done
+
+
+def train(*source, out="run", **options):
+    """Runs a system inline to its end, and returns each agent's summary."""
+    with up(*source, out=out, on="inline", **options) as run:
+        return run.wait()["agents"]
 
 
 def report(*arguments, code=0):

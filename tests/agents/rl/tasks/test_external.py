@@ -10,7 +10,7 @@ import pytest
 import torch
 import toys
 from bench import Bench
-from harness import EXAMPLES, agentctl, events, outcome, report
+from harness import EXAMPLES, agentctl, events, outcome, report, train
 
 from agentctl.agents import load_policy
 from agentctl.agents.pairs.falls import Known
@@ -18,11 +18,6 @@ from agentctl.agents.pairs.shield import Shield
 from agentctl.launch import BadInput, up
 
 TOYS = toys.__file__
-
-
-def train(*source, out="run", **options):
-    with up(*source, out=out, on="inline", **options) as run:
-        return run.wait()["agents"]
 
 
 @pytest.mark.parametrize("own_generator", [False, True])

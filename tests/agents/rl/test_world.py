@@ -1,0 +1,35 @@
+"""Several worlds that share the games."""
+
+import os
+import signal
+
+import pytest
+import toys
+from harness import agentctl, events, outcome, summary, train
+
+from agentctl.launch import BadInput, up
+
+RELAY = f"{toys.__file__}:Relay"
+
+
+@pytest.mark.parametrize("system", ["team", "central"])
+def test_a_seed_gives_the_same_weights_inline_and_after_a_world_is_killed(system):
+    options = {"env": RELAY, "worlds": 3, "set": {"play.games": 8, "evaluation.last_games": 2}}
+    train(system, out="inline", steps=1536, **options)
+    with up(system, out="run", steps=768, **options) as run:
+        os.kill(run.status()["agents"]["world-2"]["pid"], signal.SIGKILL)
+        run.wait()
+    agentctl("resume", "run", "--steps", 1536)
+    assert events("recovery")
+    weights = [
+        [agent.get("weights_sha256") for agent in outcome(run)["agents"].values()]
+        for run in ("run", "inline")
+    ]
+    assert any(weights[0])
+    assert weights[0] == weights[1]
+    assert {"world-1", "world-2", "world-3"} <= summary()["agents"].keys()
+
+
+def test_more_worlds_than_games_are_refused():
+    with pytest.raises(BadInput, match="3 worlds need as many games"):
+        train("team", env=RELAY, worlds=3, set={"play.games": 2})

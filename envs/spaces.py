@@ -24,6 +24,12 @@ class Observations:
     """
 
     def __init__(self, space: Space) -> None:
+        if not isinstance(space, spaces.Space):
+            kind = f"{type(space).__module__}.{type(space).__name__}"
+            raise ValueError(
+                f"its observation space is a {kind}, and not Gymnasium's. "
+                "Wrap an environment for the old Gym with shimmy"
+            )
         if (numeric := _numeric(space)) is None:
             raise ValueError(f"the observations are {space}, and a network needs numbers")
         self.space, self.width, self.dtype = numeric, spaces.flatdim(numeric), row_type(numeric)

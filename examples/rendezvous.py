@@ -1,6 +1,6 @@
 """An environment that steps all its games at once.
 
-agentctl up team --env examples/rendezvous.py:Rendezvous --steps 30000
+agentctl up team --env examples/rendezvous.py:Rendezvous --steps 50000
 """
 
 from typing import override

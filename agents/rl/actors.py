@@ -31,7 +31,10 @@ class Memory:
 
 @dataclass(frozen=True)
 class Actor:
-    """This one is for a lone member with a Q-network. It is greedy unless it `samples`."""
+    """Chooses all members' actions from `nets`, greedily unless it `samples`.
+
+    This base serves a lone member with a Q-network.
+    """
 
     nets: list[Any]
     samples: bool = False

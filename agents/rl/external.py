@@ -15,6 +15,10 @@ from ..settings import Section, parse
 from ..source.loading import extends, find, import_source, trying
 
 _PETTINGZOO = ("atari/", "butterfly/", "classic/", "sisl/")
+TURN_BASED = (
+    "is played in turns, and a team's members act at once. If each acts once in every cycle, "
+    "name a function that wraps it in pettingzoo.utils.aec_to_parallel"
+)
 
 
 class External(Section):
@@ -49,6 +53,8 @@ class External(Section):
         if any(base.__name__ == "BaseScenario" for base in getattr(found, "__mro__", ())):
             return _vmas(found)
         if not callable(factory := getattr(found, "parallel_env", found)):
+            if hasattr(found, "raw_env"):
+                raise BadInput(f"{self.id} {TURN_BASED}")
             raise BadInput(f"{self.id} has no parallel_env: name a function, as {self.id}:make")
         return factory
 
@@ -71,9 +77,20 @@ def _is_in_gymnasium(name: str) -> bool:
 def _registered(name: str) -> Callable[..., Any]:
     if name not in gymnasium.registry:
         pettingzoo = importlib.import_module("pettingzoo")
-        if name.startswith(_PETTINGZOO) or name in getattr(pettingzoo, "parallel_registry", ()):
+        is_parallel = name in getattr(pettingzoo, "parallel_registry", ())
+        if not is_parallel and name in getattr(pettingzoo, "aec_registry", ()):
+            raise BadInput(f"{name} {TURN_BASED}")
+        if is_parallel or name.startswith(_PETTINGZOO):
             return partial(pettingzoo.make, "parallel", name)
-    return partial(gymnasium.make, name, disable_env_checker=True)
+    return partial(_from_gymnasium, name)
+
+
+def _from_gymnasium(name: str, /, **keywords: Any) -> Any:
+    try:
+        return gymnasium.make(name, disable_env_checker=True, **keywords)
+    except (gymnasium.error.NameNotFound, gymnasium.error.NamespaceNotFound) as error:
+        remedy = f"If a package registers it, give --env PACKAGE:{name}"
+        raise BadInput(f"cannot make {name}: {error} {remedy}") from None
 
 
 def _vmas(scenario: Any) -> Callable[..., Any]:

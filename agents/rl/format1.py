@@ -70,9 +70,9 @@ def _reward_unit(agent: Any, gamma: float) -> float:
     rng, one, members = np.random.default_rng(0), np.ones(1, bool), agent.task.members
     step, rewards = (game := agent.task.games(1, rng)).reset(one), []
     for _ in range(min(500, max((32 << 20) // (members.width * len(members)), 30))):
-        was_cut, step = step.truncated[0], game.step(random_actions(step.mask, rng))
+        was_truncated, step = step.truncated[0], game.step(random_actions(step.mask, rng))
         rewards.append(step.reward.mean())
-        step = game.reset(one) if was_cut or step.terminated[0] else step
+        step = game.reset(one) if was_truncated or step.terminated[0] else step
     return reward_unit(np.array(rewards), gamma)
 
 

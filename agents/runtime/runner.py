@@ -34,7 +34,6 @@ from .rng import Generators
 
 _FLUSH_ENVELOPES = 32  # Post after this many, so that receivers can work meanwhile.
 _ROW_BYTES = 64  # What a report costs the launcher beyond its length.
-_brief = reprlib.Repr(maxstring=100, maxother=100).repr
 
 
 class Runner:
@@ -263,3 +262,10 @@ class Runner:
             agent.on_request(message)
         else:
             agent.on_message(message)
+
+
+def _brief(content: object) -> str:
+    """On one line, though an array's `repr` has several."""
+    return " ".join(
+        map(str.strip, reprlib.Repr(maxstring=100, maxother=100).repr(content).splitlines())
+    )

@@ -14,7 +14,7 @@ from .horizon import Horizon
 
 
 class Checked(BatchedEnv):
-    """It also keeps the clock, and never lets the environment step a game that has ended."""
+    """Wraps a user's `BatchedEnv`. It keeps the clock, and never steps a game that has ended."""
 
     def __init__(self, name: str, env: BatchedEnv, horizon: Horizon, is_fall: Any = None) -> None:
         """`is_fall` takes the whole batch's observation, reward, two flags and info."""
@@ -48,14 +48,16 @@ class Checked(BatchedEnv):
         self._clock = self._clock + 1
         actions = np.where(self._is_idle[:, None], self._first_allowed, actions).astype(int)
         step = self._call(self._env.step, actions)
-        cut = step.truncated | self._horizon.cuts(self._clock, step.ended | self._has_ended)
-        self._has_ended = self._has_ended | step.terminated | cut
+        truncated = step.truncated | self._horizon.truncates(
+            self._clock, step.ended | self._has_ended
+        )
+        self._has_ended = self._has_ended | step.terminated | truncated
         if self._is_fall:
             fell = self._is_fall(
-                step.observation, step.reward[:, 0], step.terminated, cut, step.info
+                step.observation, step.reward[:, 0], step.terminated, truncated, step.info
             )
             step = step._replace(info={**step.info, "fall": np.full(self.games, fell, bool)})
-        return step._replace(truncated=cut & ~step.terminated)
+        return step._replace(truncated=truncated & ~step.terminated)
 
     @override
     def render(self) -> Any:
@@ -109,11 +111,11 @@ def read(members: Members, step: Any, games: int) -> TimeStep:
     reward = _field(reward[:, None] if reward.ndim == 1 else reward, shape, "reward")
     state = _field(step.state, (games, np.shape(step.state)[-1]), "state")
     ends = _field(step.terminated, (games,), "terminated") > 0
-    cuts = _field(step.truncated, (games,), "truncated") > 0
+    truncated = _field(step.truncated, (games,), "truncated") > 0
     alive = _field(step.alive, shape, "alive") > 0
     info = {key: np.array(value) for key, value in step.info.items()}
     info = {k: x for k, x in info.items() if x.shape == (games,) and x.dtype.kind in "biuf"}
-    step = TimeStep(observation, reward, ends, cuts, mask, alive, state, info)
+    step = TimeStep(observation, reward, ends, truncated, mask, alive, state, info)
     return step.filled(members.most_actions)
 
 

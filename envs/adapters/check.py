@@ -59,6 +59,17 @@ def numbers(values: Any, shape: tuple[int, ...], key: str, dtype: Any = None) ->
     return found
 
 
+def rewards(values: Sequence[Any], key: str) -> np.ndarray:
+    try:
+        return numbers(values, (), key)[:, 0]
+    except Mismatch as error:
+        if (count := np.size(values[0])) == 1:
+            raise
+        raise Mismatch(
+            f"{key} has {count} numbers, and must be one. Wrap it to sum them"
+        ) from error
+
+
 def rows(own: Observations, values: Any, key: str, is_stacked: bool = False) -> np.ndarray:
     """[games, width]. If `is_stacked`, `values` is one observation whose leaves are batches."""
     columns = list(_columns(own.space, values, key, own.dtype, is_stacked))

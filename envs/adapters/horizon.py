@@ -1,4 +1,4 @@
-"""Where a game is cut if it does not end by itself."""
+"""Where a game is truncated if it does not end by itself."""
 
 from typing import Any
 
@@ -17,18 +17,18 @@ class Horizon:
     def __init__(self, name: str, env: Any, setting: int | None) -> None:
         self.steps = setting or max(LONGEST, 2 * _declared(env))
         self.notices: list[str] = []
-        """It gets one when a game is cut that the user did not ask to have cut."""
+        """For the user, if a game has reached a horizon that they did not choose."""
         self._is_chosen = bool(setting)
         self._notice = (
-            f"A game of {name} had not ended after {self.steps:,} steps, so it was cut there. "
+            f"A game of {name} had not ended after {self.steps:,} steps, so it was truncated. "
             "Choose another horizon with --set play.horizon=N"
         )
 
-    def cuts(self, clock: np.ndarray, ended: np.ndarray) -> np.ndarray:
-        cut = (clock >= self.steps) & ~ended
-        if not self._is_chosen and cut.any() and self._notice not in self.notices:
+    def truncates(self, clock: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        reached = (clock >= self.steps) & ~ended
+        if not self._is_chosen and reached.any() and self._notice not in self.notices:
             self.notices.append(self._notice)
-        return cut
+        return reached
 
 
 def _declared(env: Any, depth: int = 20) -> int:

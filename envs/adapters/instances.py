@@ -65,22 +65,34 @@ class Instances:
     @cached_property
     def traits(self) -> Traits:
         """From playing the same short games again: after others, and beside a second instance."""
-        earlier, first = 0, self._trial(0)
-        self._pool(self._envs[:1], np.random.default_rng(0)).reset(np.ones(1, bool))
-        if not (repeats := self._trial(0) == first):
-            earlier, first = _EARLIER, self._trial(_EARLIER)
-            repeats = self._trial(earlier) == first
+        earlier = 0 if (repeats := self._repeats(0)) else _EARLIER
+        repeats = repeats or self._repeats(earlier)
         try:
             self._add(2)
-            is_disturbed = self._trial(earlier, nullcontext) != first and repeats
+            is_disturbed = self._is_disturbed(earlier, nullcontext) and repeats
+            if is_disturbed and not earlier and not self._is_disturbed(_EARLIER, nullcontext):
+                earlier, is_disturbed = _EARLIER, False  # It was the games before, after all.
             # Instances that only share a global generator can still play side by side.
-            is_alone = is_disturbed and self._trial(earlier, _generators_kept) != first
+            is_alone = is_disturbed and self._is_disturbed(earlier, _generators_kept)
         except Exception:
             is_alone, is_disturbed = True, False
         if is_alone and len(self._envs) > 1:
             self.close()
         is_repeatable = repeats and (is_alone or not is_disturbed)
         return Traits(is_alone, is_repeatable, earlier if is_repeatable else 0)
+
+    def _repeats(self, earlier: int) -> bool:
+        """It also tries right after resets with the same seed, where old state shows most."""
+        first = self._trial(earlier)
+        for resets in (1, 2):
+            for _ in range(resets):
+                self._pool(self._envs[:1], np.random.default_rng(0)).reset(np.ones(1, bool))
+            if self._trial(earlier) != first:
+                return False
+        return True
+
+    def _is_disturbed(self, earlier: int, beside: Callable[[], Any]) -> bool:
+        return self._trial(earlier) != self._trial(earlier, beside)
 
     def _add(self, games: int) -> None:
         while len(self._envs) < games:

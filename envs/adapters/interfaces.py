@@ -35,9 +35,11 @@ class Single:
         return self.split(*unpack(env.reset(seed=seed), "reset", *_RESET))
 
     def step(self, env: Any, actions: Sequence[Any]) -> Result:
-        seen, reward, ends, cut, info = result = unpack(env.step(actions[0]), "step", *_STEP)
+        seen, reward, ends, truncated, info = result = unpack(env.step(actions[0]), "step", *_STEP)
         info = {**info, "fall": bool(self._is_fall(*result))} if self._is_fall else info
-        return Result([seen], [info], [reward], flag(ends, "terminated"), flag(cut, "truncated"))
+        return Result(
+            [seen], [info], [reward], flag(ends, "terminated"), flag(truncated, "truncated")
+        )
 
     def split(self, observation: Any, info: Any) -> Result:
         """From the environment's own observation and info."""
@@ -75,15 +77,15 @@ class Tuples(Single):
 
     @override
     def step(self, env: Any, actions: Sequence[Any]) -> Result:
-        seen, reward, ends, cut, info = unpack(env.step(tuple(actions)), "step", *_STEP)
+        seen, reward, ends, truncated, info = unpack(env.step(tuple(actions)), "step", *_STEP)
         observations, infos = self._all_seen(seen), self._infos(info)
         rewards = self._each(reward, "reward")
-        if type(ends) is type(cut) is bool:
-            return Result(observations, infos, rewards, ends, cut)
+        if type(ends) is type(truncated) is bool:
+            return Result(observations, infos, rewards, ends, truncated)
         ends = [flag(own, "terminated") for own in self._each(ends, "terminated")]
-        cut = [flag(own, "truncated") for own in self._each(cut, "truncated")]
+        truncated = [flag(own, "truncated") for own in self._each(truncated, "truncated")]
         staying = [None if end else own for own, end in zip(observations, ends, strict=True)]
-        is_over = all(map(max, ends, cut, strict=True))
+        is_over = all(map(max, ends, truncated, strict=True))
         return Result(staying, infos, rewards, all(ends), is_over)
 
     @override
@@ -139,17 +141,17 @@ class Parallel(Single):
     @override
     def step(self, env: Any, actions: Sequence[Any]) -> Result:
         names, acting = self.members.names, list(env.agents)
-        seen, rewards, ends, cuts, infos = _dicts(
+        seen, rewards, ends, truncated, infos = _dicts(
             env.step(self.join(actions, acting)), "step", *_PARALLEL_STEP
         )
-        staying = [name for name in env.agents if not (ends.get(name) or cuts.get(name))]
-        is_over = not staying or bool(ends.get("__all__") or cuts.get("__all__"))
+        staying = [name for name in env.agents if not (ends.get(name) or truncated.get(name))]
+        is_over = not staying or bool(ends.get("__all__") or truncated.get("__all__"))
         if is_over:
-            if not any(ends.values()) and not any(cuts.values()):
+            if not any(ends.values()) and not any(truncated.values()):
                 raise Mismatch("env.agents is empty, but no agent is terminated or truncated")
-            # Those who are cut short stay in the last observation, which still has a value.
-            cut_short = [name for name in acting if name in seen and not ends.get(name)]
-            staying = [] if ends.get("__all__") else cut_short
+            # Those who are truncated stay in the last observation, which still has a value.
+            truncated_ones = [name for name in acting if name in seen and not ends.get(name)]
+            staying = [] if ends.get("__all__") else truncated_ones
         result = self.split(self._of(staying, seen), infos)
         paid = [rewards.get(name, 0) for name in names]
         return Result(*result[:2], paid, not staying, is_over)

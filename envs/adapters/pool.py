@@ -61,7 +61,7 @@ class Pool(BatchedEnv):
         step = self._show(rows, results)
         step.terminated[rows] = [result.terminated for result in results]
         step.truncated[rows] = [result.truncated > result.terminated for result in results]
-        step.truncated[rows] |= self._horizon.cuts(step.clock[rows], step.ended[rows])
+        step.truncated[rows] |= self._horizon.truncates(step.clock[rows], step.ended[rows])
         self.is_over |= (ended := step.ended)
         return step._replace(info=self._info(rows, results, ended.tolist()))
 
@@ -186,7 +186,7 @@ def read(interface: Single, results: list[Result], step: TimeStep, rows: list[in
     for m, (observed, acted) in enumerate(zip(members.observations, members.actions, strict=True)):
         if results and len(results[0].rewards):
             rewards, key = [result.rewards[m] for result in results], interface.key("reward", m)
-            step.reward[rows, m] = check.numbers(rewards, (), key)[:, 0]
+            step.reward[rows, m] = check.rewards(rewards, key)
         there = [
             (row, result.observations[m], result.infos[m])
             for row, result in zip(rows, results, strict=True)

@@ -57,13 +57,13 @@ class Vmas(BatchedEnv):
     @override
     def step(self, actions: np.ndarray) -> TimeStep:
         with self._own_luck():
-            seen, rewards, ends, cuts, infos = self.env.step(self.join(actions))
+            seen, rewards, ends, truncated, infos = self.env.step(self.join(actions))
         keys = {key for own in infos for key, x in own.items() if _is_number(x, self.games)}
         info: dict[str, Any] = {
             key: np.mean([own[key].ravel().numpy() for own in infos if key in own], axis=0)
             for key in sorted(keys)
         }
-        return TimeStep(seen, torch.stack(rewards, dim=1), ends, cuts, info=info)
+        return TimeStep(seen, torch.stack(rewards, dim=1), ends, truncated, info=info)
 
     @staticmethod
     def join(actions: np.ndarray) -> list[torch.Tensor]:

@@ -104,6 +104,8 @@ class Loop:
 
     def _purpose(self) -> str:
         """What a long hook is holding up."""
-        if self.stop.is_asked or any(m.stage == "stopping" for m in self.fleet.members.values()):
+        if self.stop.is_asked:
             return "stop"
+        if any(member.stage == "stopping" for member in self.fleet.members.values()):
+            return "run's end"
         return "swap" if self.commands.swaps else "checkpoint"

@@ -99,15 +99,15 @@ class DQN(Algorithm[DQNSettings]):
     @override
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
         """Each member is a head, and an observation is the frames that a decision depends on."""
-        frames, steps, metrics = trajectory.frames, trajectory.action.shape[1], {}
+        frames, steps, losses = trajectory.frames, trajectory.action.shape[1], []
         window = frames.shape[1] - steps
         for t in range(steps):
             before, after = frames[:, t : t + window], frames[:, t + 1 : t + 1 + window]
             step = trajectory.action[:, t], trajectory.reward[:, t], trajectory.terminated[:, t]
             batch = transitions(before, *step, after)
             self.remember(batch, trajectory.valid[:, t], trajectory.ended[:, t])
-            metrics = self.practise(rng)
-        return metrics
+            losses += self.practise(rng).values()
+        return {"loss": sum(losses) / len(losses)} if losses else {}
 
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""

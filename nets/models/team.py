@@ -39,7 +39,7 @@ class TeamNet(nn.Module):
 
     def __init__(
         self,
-        senses: MemberEncoder,
+        inputs: MemberEncoder,
         comm: Comm,
         encoder: list[int],
         hidden: int,
@@ -48,19 +48,19 @@ class TeamNet(nn.Module):
     ) -> None:
         """`delays` is [receiver, sender], in steps."""
         super().__init__()
-        self.senses = senses  # Stored weights have this name, as the setting does.
+        self.senses = inputs  # Stored weights have this name, as the setting does.
         self.comm, self.members = comm, len(delays)
         self.set_delays(delays)
-        comm.located = senses.located
+        comm.located = inputs.located
         if comm.raw:
-            self.trunk = mlp(self.members * senses.features, *encoder, hidden)
+            self.trunk = mlp(self.members * inputs.features, *encoder, hidden)
         else:
-            self.encoder = mlp(senses.features, *encoder) if own_encoder is None else own_encoder
+            self.encoder = mlp(inputs.features, *encoder) if own_encoder is None else own_encoder
             f = torch.zeros(1, comm.features)
             messages = comm.transmit(f)[0].unsqueeze(1).repeat(1, self.members, 1)
             context = comm.receive(f, messages, torch.ones(1, self.members, dtype=torch.bool))
             self.trunk = mlp(comm.features + context.shape[1], hidden)
-        self.head = nn.Linear(hidden, senses.outputs * (self.members if comm.raw else 1))
+        self.head = nn.Linear(hidden, inputs.outputs * (self.members if comm.raw else 1))
 
     def set_delays(self, delays: Tensor) -> None:
         self.register_buffer("delays", delays, persistent=False)

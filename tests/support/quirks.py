@@ -6,7 +6,7 @@ from typing import ClassVar
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 
 class Echo(gymnasium.Env):
@@ -73,6 +73,18 @@ def old_step():
 
 def endless_reward():
     return Echo(returned=lambda seen, _, *rest: (seen, np.inf, *rest))
+
+
+def several_rewards():
+    return Echo(returned=lambda seen, reward, *rest: (seen, np.array([reward, 0]), *rest))
+
+
+def other_space():
+    return Echo(range(2))
+
+
+class Turns(AECEnv):
+    possible_agents = ("first", "second")
 
 
 def ambiguous_mask():

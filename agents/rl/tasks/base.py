@@ -41,14 +41,14 @@ class Task:
     def __init__(self, name: str, members: Members) -> None:
         self.name, self.members = name, members
         self.notices: list[str] = []
-        """What the user should be told. Whoever tells them empties it."""
+        """Warnings that have yet to be shown to the user."""
 
     # Games
 
     def games(
         self, count: int, rng: np.random.Generator, seeds: tuple[int, int] = TRAINING_SEEDS
     ) -> BatchedEnv:
-        """They take the place of any earlier batch. `seeds` is the range for external ones."""
+        """A new batch, which ends any earlier one. External games draw their seeds from `seeds`."""
         raise NotImplementedError
 
     def most_at_once(self, count: int) -> int:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class BuiltInTask(Task):
-    """Its presets have set the scale of its rewards."""
+    """A game that is made from its `Rules`. Its rewards are learnt from at their own scale."""
 
     batch: Any
 
@@ -86,7 +86,7 @@ class BorderTask(BuiltInTask):
 
 
 class ResourceTask(BuiltInTask):
-    """A resource is well watched if collecting it alone would lose points."""
+    """The resource game. A resource counts as watched if collecting it alone would lose points."""
 
     batch, has_masks, usual_games = ResourceBatch, False, 10_000
 

@@ -15,7 +15,7 @@ from ....envs.adapters.interfaces import Single
 from ....envs.api import EVALUATION_SEEDS, TRAINING_SEEDS, BatchedEnv, TimeStep
 from ...runtime.closing import close_at_end
 from ...source.loading import trying
-from ..external import External
+from ..external import TURN_BASED, External
 from .base import Task
 from .falls import read_rule
 from .survey import Survey
@@ -172,8 +172,9 @@ def _first_instance(name: str, make: Callable[[], Any]) -> Any:
         if Instances.are_open(name):
             raise BadInput(f"{error}. If it allows one instance, give --on local") from None
         raise
-    is_parallel = hasattr(env, "possible_agents") and not hasattr(env, "agent_iter")
-    if not is_parallel and (hasattr(env, "possible_agents") or not hasattr(env, "action_space")):
+    if hasattr(env, "agent_iter"):
+        raise BadInput(f"{name} {TURN_BASED}")
+    if not hasattr(env, "possible_agents") and not hasattr(env, "action_space"):
         wanted = "a Gymnasium environment, a PettingZoo parallel one, or a class of BatchedEnv"
         raise BadInput(f"{name} gave a {type(env).__name__}, not {wanted}")
     return env

@@ -16,7 +16,7 @@ _STEPS, _GAMES = 300, 30  # Few, as a step or a reset can take a tenth of a seco
 
 
 class Survey(NamedTuple):
-    """S steps, as if of a batch."""
+    """What random play showed, with a row for each of its S steps."""
 
     before: TimeStep
     reward: np.ndarray

@@ -8,15 +8,17 @@ from ..fleet.fleet import Fleet
 STUCK_SECONDS = 10  # A hook that has run this long is named, and `swap --fresh` may end it.
 _ADVICE = {
     "stop": "To give up, press Ctrl-C or run: agentctl down --timeout 0",
+    "run's end": "If it is stuck, run: agentctl down --timeout 0",
     "swap": "If it is stuck, replace it with: agentctl swap {} FILE.py:CLASS --fresh",
     "checkpoint": "If it is stuck, replace it with: agentctl swap {} FILE.py:CLASS --fresh",
 }
 
 
 def notices(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
-    """An agent and a sentence, once for each wait of the "stop", "swap" or next "checkpoint"."""
+    """An agent and a sentence, once for each wait. The purposes are the keys of `_ADVICE`."""
     for name, member in fleet.members.items():
-        usual = max(STUCK_SECONDS, 2 * member.longest_hook) if purpose == "checkpoint" else 0
+        is_asked = purpose in ("stop", "swap")  # Then somebody is waiting for the answer.
+        usual = 0 if is_asked else max(STUCK_SECONDS, 2 * member.longest_hook)
         if (hook := member.hook) and hook.doing == "state_dict":
             usual = max(usual, STUCK_SECONDS)
         if hook and hook.seconds > usual and purpose not in hook.announced:

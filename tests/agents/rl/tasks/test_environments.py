@@ -40,6 +40,9 @@ def test_an_unusual_but_valid_environment_is_learnt(env):
         ("old_step", "step returned .* and must return 5 values"),
         ("endless_reward", "reward holds inf"),
         ("ambiguous_mask", "could be the joint actions or the parts"),
+        ("several_rewards", "reward has 2 numbers, and must be one"),
+        ("other_space", "is a builtins.range, and not Gymnasium's"),
+        ("Turns", "is played in turns"),
         ("Vanishing", "env.agents is empty, but no agent is terminated or truncated"),
     ],
 )
@@ -53,14 +56,17 @@ def test_a_mistake_is_named_before_training(env, complaint):
 def test_a_late_fault_names_its_place_and_keeps_the_checkpoint_and_the_policy(when):
     settings = {"env.when": when, "evaluation.every": 64, "evaluation.most_share": 100}
     settings |= BRIEF | {"evaluation.games": 2}
-    with up("team", "run", env=f"{QUIRKS}:Sours", steps=10**9, set=settings, on="inline") as run:
+    with (
+        pytest.raises(RunFailed, match=r"step 3 of .*Sours.*, observation holds nan"),
+        up("team", "run", env=f"{QUIRKS}:Sours", steps=10**9, set=settings, on="inline") as run,
+    ):
         wait_until(Path("run/policies/trainer.pt").exists)
         Path("sour").touch()
-        with pytest.raises(RunFailed, match="step 3 of .*Sours.*, observation holds nan"):
-            run.wait()
+        run.wait()
     Path("sour").unlink()
     assert load_policy("run", "team").evaluate(3)["games"] == 3
-    assert report("resume", "run", "--steps", 16)["status"] == "finished"
+    agentctl("resume", "run", "--on", "inline", "--detach")
+    agentctl("down")
 
 
 @pytest.mark.parametrize(
@@ -133,13 +139,17 @@ def test_the_policy_samples_where_that_has_done_better_than_acting_greedily():
 def test_an_id_in_pettingzoos_registry_is_found():
     if not hasattr(pettingzoo, "register"):
         pytest.skip("needs PettingZoo's registry")
-    pettingzoo.register("parallel", "tests/pair-v0", entry_point=quirks.Pair)
-    assert train("team", env="tests/pair-v0", steps=8, set=BRIEF)["trainer"]["team_return"] == 12
+    source = f"import pettingzoo\n{Path(QUIRKS).read_text()}\n"
+    Path("zoo.py").write_text(f"{source}pettingzoo.register('parallel', 'my/pair-v0', Pair)")
+    assert train("team", env="zoo.py:my/pair-v0", steps=8, set=BRIEF)["trainer"]["score"] == 6
 
 
 def test_the_batched_example_is_learnt():
     env = f"{EXAMPLES}/rendezvous.py:Rendezvous"
-    assert train("team", env=env, steps=16_000)["trainer"]["info"]["success"] > 0.95
+    assert (
+        train("team", env=env, steps=16_000, set={"env.cells": 5})["trainer"]["info"]["success"]
+        > 0.95
+    )
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,11 @@ class World(Agent):
         self.over, self.restarted_games = self.over | lost, self.restarted_games + int(lost.sum())
         if self.restarted_games:
             self.log(restarted_games=self.restarted_games)
+        if lost.any():
+            self.task.notices.append(
+                f"Some games of {self.task.name} came out differently when they were replayed, so "
+                "they begin again. The run will end with other weights than if it had not stopped"
+            )
 
     def see(self, step: TimeStep) -> None:
         """Keeps what the next round needs of the games as they now stand."""

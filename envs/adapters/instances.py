@@ -14,9 +14,8 @@ from ..api import TRAINING_SEEDS
 from ..episodes import random_actions
 from .horizon import Horizon
 from .interfaces import FallRule, Parallel, Single, Tuples
-from .pool import Pool
+from .pool import EARLIER, Pool
 
-_EARLIER = 8  # After so many episodes, hardly any game of Foraging depends on those before.
 _TRIAL_STEPS, _TRIAL_GAMES = 50, 3
 _open = Counter[str]()  # This process's instances of each environment.
 
@@ -54,7 +53,8 @@ class Instances:
         if self.traits.is_alone and _open[self._name] > len(self._envs):
             raise ValueError("it allows one instance in a process, so give --on local")
         self._add(games)
-        return self._pool(self._envs[:games], rng, seeds, self.traits.earlier)
+        earlier = self.traits.earlier if self.traits.is_repeatable else None
+        return self._pool(self._envs[:games], rng, seeds, earlier)
 
     def close(self) -> None:
         _open[self._name] -= len(self._envs)
@@ -65,13 +65,13 @@ class Instances:
     @cached_property
     def traits(self) -> Traits:
         """From playing the same short games again: after others, and beside a second instance."""
-        earlier = 0 if (repeats := self._repeats(0)) else _EARLIER
+        earlier = 0 if (repeats := self._repeats(0)) else EARLIER
         repeats = repeats or self._repeats(earlier)
         try:
             self._add(2)
             is_disturbed = self._is_disturbed(earlier, nullcontext) and repeats
-            if is_disturbed and not earlier and not self._is_disturbed(_EARLIER, nullcontext):
-                earlier, is_disturbed = _EARLIER, False  # It was the games before, after all.
+            if is_disturbed and not earlier and not self._is_disturbed(EARLIER, nullcontext):
+                earlier, is_disturbed = EARLIER, False  # It was the games before, after all.
             # Instances that only share a global generator can still play side by side.
             is_alone = is_disturbed and self._is_disturbed(earlier, _generators_kept)
         except Exception:
@@ -79,7 +79,7 @@ class Instances:
         if is_alone and len(self._envs) > 1:
             self.close()
         is_repeatable = repeats and (is_alone or not is_disturbed)
-        return Traits(is_alone, is_repeatable, earlier if is_repeatable else 0)
+        return Traits(is_alone, is_repeatable, earlier)
 
     def _repeats(self, earlier: int) -> bool:
         """It also tries right after resets with the same seed, where old state shows most."""
@@ -104,7 +104,7 @@ class Instances:
         envs: list[Any],
         rng: np.random.Generator,
         seeds: tuple[int, int] = TRAINING_SEEDS,
-        earlier: int = 0,
+        earlier: int | None = 0,
     ) -> Pool:
         return Pool(self._name, envs, self.interface, self._horizon, rng, seeds, earlier)
 

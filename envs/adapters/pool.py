@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Real
 from typing import Any, override
 
@@ -15,14 +15,16 @@ from .check import Mismatch
 from .horizon import Horizon
 from .interfaces import Result, Single
 
-type Episode = tuple[int, list[list[int]]]
-"""Its seed, and the actions of each step."""
+EARLIER = 8  # After so many episodes, hardly any game of Foraging depends on those before.
+type Episode = tuple[int, Any]
+"""Its seed, and the actions of each step: lists as it goes on, and then an array."""
 
 
 class Pool(BatchedEnv):
     """An instance has no `state_dict`, so a game is saved as its seed and actions, and replayed.
 
-    If a reset depends on the game before it, that many `earlier` episodes are replayed too.
+    If a reset is known to depend on the game before it, that many `earlier` episodes are replayed
+    too. They also are if a game comes out differently, unless it never repeats (`earlier` is None).
     """
 
     def __init__(
@@ -33,12 +35,13 @@ class Pool(BatchedEnv):
         horizon: Horizon,
         rng: np.random.Generator,
         seeds: tuple[int, int] = TRAINING_SEEDS,
-        earlier: int = 0,
+        earlier: int | None = 0,
     ) -> None:
         super().__init__(len(envs), rng)
         self.envs, self.members = envs, interface.members
         self._name, self._interface, self._horizon, self._seeds = name, interface, horizon, seeds
-        self._episodes = [deque[Episode](maxlen=1 + earlier) for _ in envs]
+        self._earlier, kept = earlier or 0, 1 if earlier is None else 1 + EARLIER
+        self._episodes = [deque[Episode](maxlen=kept) for _ in envs]
         self._latest = blank(interface, len(envs))
         self.is_over, self._lost = np.ones(len(envs), bool), np.zeros(len(envs), bool)
 
@@ -46,7 +49,7 @@ class Pool(BatchedEnv):
     def reset(self, which: np.ndarray) -> TimeStep:
         rows = np.flatnonzero(which).tolist()
         for row in rows:  # So that what the instance played for another batch no longer matters.
-            while len(self._episodes[row]) + 1 < (self._episodes[row].maxlen or 0):
+            while len(self._episodes[row]) < self._earlier:
                 self._begin(row, int(self.rng.integers(*self._seeds)))
         seeds = self.rng.integers(*self._seeds, size=len(rows)).tolist()
         self.is_over[rows] = False
@@ -75,19 +78,24 @@ class Pool(BatchedEnv):
     @override
     def state_dict(self) -> dict[str, Any]:
         episodes = [
-            [[seed, np.array(actions, np.int16)] for seed, actions in own] for own in self._episodes
+            [[seed, np.asarray(actions, np.int16)] for seed, actions in own]
+            for own in self._episodes
         ]
-        return {"episodes": episodes, "digests": self._digests()}
+        return {"episodes": episodes, "digests": self._digests(np.arange(self.games))}
 
     @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._lost[:] = False
-        for row, episodes in zip(range(self.games), state["episodes"], strict=True):
-            try:
-                self._replay(row, episodes)
-            except Exception:  # A game that has taken another course may refuse the old actions.
-                self._lost[row] = True
-        self._lost |= np.not_equal(self._digests(), state["digests"])
+        saved = zip(range(self.games), state["episodes"], state["digests"], strict=True)
+        for row, episodes, digest in saved:
+            # What the game before has left behind may not show until the first step.
+            least = 1 + max(self._earlier, not len(episodes[-1][1]))
+            counts = sorted(
+                {min(count, len(episodes)) for count in (least, least + 1, 1 + EARLIER)}
+            )
+            self._lost[row] = not any(self._replay(row, episodes[-n:], digest) for n in counts)
+            self._episodes[row].clear()
+            self._episodes[row].extend(map(tuple, episodes[:-1]))
+            self._episodes[row].append((episodes[-1][0], episodes[-1][1].tolist()))
         self.is_over |= self._lost
 
     @override
@@ -95,22 +103,28 @@ class Pool(BatchedEnv):
         return self._lost
 
     def _begin(self, row: int, seed: int) -> Result:
-        self._episodes[row].append((seed, []))
+        if own := self._episodes[row]:
+            own[-1] = own[-1][0], np.array(own[-1][1], np.int16)
+        own.append((seed, []))
         return self._interface.reset(self.envs[row], seed)
 
     def _advance(self, row: int, actions: Sequence[Any]) -> Result:
         return self._interface.step(self.envs[row], actions)
 
-    def _replay(self, row: int, episodes: list[Any]) -> None:
-        self._episodes[row].clear()
+    def _replay(self, row: int, episodes: list[Any], digest: str) -> bool:
+        """Whether the game then shows what it did when it was saved."""
+        shown = None
         for seed, actions in episodes:
-            result = self._begin(row, seed)
-            self._episodes[row][-1][1].extend(actions.tolist())
-            for own in self._native(actions) if len(actions) else ():
-                result = self._advance(row, own)
-            self._show([row], [result])
-            has_ended = result.terminated or result.truncated
-            self.is_over[row] = has_ended or len(actions) >= self._horizon.steps
+            shown = None
+            with suppress(Exception):  # A game on another course may refuse the old actions.
+                result = self._begin(row, seed)
+                self._episodes[row][-1][1].extend(actions.tolist())
+                for own in self._native(actions) if len(actions) else ():
+                    result = self._advance(row, own)
+                shown = self._show([row], [result])
+                has_ended = result.terminated or result.truncated
+                self.is_over[row] = has_ended or len(actions) >= self._horizon.steps
+        return shown is not None and self._digests(np.array([row])) == [digest]
 
     def _native(self, numbers: np.ndarray) -> list[Sequence[Any]]:
         each = zip(self.members.actions, numbers.T, strict=True)
@@ -154,8 +168,8 @@ class Pool(BatchedEnv):
                 info["fall"][row] = bool(result.infos[0]["fall"])
         return dict(info)
 
-    def _digests(self) -> list[str]:
-        views = self.members.views(self._latest).swapaxes(0, 1)
+    def _digests(self, rows: np.ndarray) -> list[str]:
+        views = self.members.views(self._latest.take(rows)).swapaxes(0, 1)
         views = views.astype(np.float32) if views.dtype == np.float64 else views
         return [hashlib.sha256(own.tobytes()).hexdigest() for own in views]
 

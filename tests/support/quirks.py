@@ -109,6 +109,22 @@ class Sours(Echo):
         return super().look() * (np.nan if self.is_sour and self.clock == 3 else 1)
 
 
+class Sticky(Echo):
+    """In one game of twenty, the last action of the game before shows in what it sees."""
+
+    last = 0
+
+    def reset(self, *, seed=None, options=None):
+        seen, info = super().reset(seed=seed)
+        self.carried = self.last if self.np_random.random() < 0.05 else 0
+        return seen, info
+
+    def step(self, action):
+        seen, *rest = super().step(action)
+        self.last = int(action)
+        return seen / 2 + self.carried / 4, *rest
+
+
 class Treadmill(gymnasium.Env):
     """Pays 1 a step, and never ends."""
 

@@ -107,7 +107,11 @@ class PooledTask(Task):
     def game_to_show(self, rng: np.random.Generator) -> BatchedEnv:
         self.release()
         make = partial(self._make, render_mode="rgb_array")
-        self._instances, traits = self._keep(self.name, make, make()), self._instances.traits
+        try:
+            first = make()
+        except BadInput as error:
+            raise BadInput(f"to be watched, it must take render_mode=rgb_array: {error}") from None
+        self._instances, traits = self._keep(self.name, make, first), self._instances.traits
         self._instances.traits = traits
         return self.games(1, rng, EVALUATION_SEEDS)
 

@@ -10,6 +10,7 @@ from agentctl.agents import load_policy
 from agentctl.launch import connect
 
 FOLDERS = sorted(STORED.glob("format-*/*.zip"))
+STOPPED = sorted(STORED.glob("format-*/stopped/*.zip"))
 USERS = STORED / "format-1" / "users" / "killed.zip"
 
 
@@ -23,6 +24,18 @@ def test_a_stored_run_can_be_scored_reported_and_resumed(archive):
     after = report("resume", "run", "--steps", 2 * before["steps"])["agents"][name]
     assert after["steps"] >= 2 * before["steps"]
     assert after["weights_sha256"] != before["weights_sha256"]
+
+
+@pytest.mark.parametrize("archive", STOPPED, ids=lambda path: path.stem)
+def test_a_run_that_was_stopped_with_messages_under_way_goes_on_to_its_end(archive):
+    shutil.unpack_archive(archive, "run")
+    [(name, before)] = [(k, v) for k, v in summary()["agents"].items() if "weights_sha256" in v]
+    policy = load_policy("run", name if "explorer" in name else "team")
+    assert policy.evaluate(3)["games"] == 3
+    after = report("resume", "run")
+    assert after["status"] == "finished"
+    assert after["agents"][name]["steps"] >= 3000 > before["steps"]
+    assert not after["agents"].get("world", {}).get("restarted_games")
 
 
 def go_on_with_users_run(numbers):

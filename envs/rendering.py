@@ -39,8 +39,13 @@ class Scene(NamedTuple):
 
 
 def of_picture(picture: Any, *notes: str) -> Scene:
-    """From what an external environment renders."""
-    pixels = np.ascontiguousarray(np.asarray(picture, np.uint8)[..., :3])
+    """From what an external environment renders: colour or grey, in bytes or from 0 to 1."""
+    if np.ndim(picture) not in (2, 3):
+        raise ValueError(f"render() gave a {type(picture).__name__}, and not an array of pixels")
+    picture = np.atleast_3d(picture)
+    picture = picture * 255 if picture.dtype.kind in "fb" and picture.max() <= 1 else picture
+    channels = [0, 1, 2] if picture.shape[2] >= 3 else [0, 0, 0]
+    pixels = np.ascontiguousarray(picture[..., channels], np.uint8)
     return Scene(pixels, (), notes, is_picture=True)
 
 

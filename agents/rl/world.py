@@ -16,6 +16,7 @@ from ..source.loading import trying
 from .tasks import Task, make_task
 
 PROGRESS = "progress"
+_MESSAGE_BYTES = 255 << 20  # Just within the codec's limit.
 
 
 class Play(Section):
@@ -52,6 +53,11 @@ class World(Agent):
         if play.games < len(everyone):
             raise BadInput(f"{len(everyone)} worlds need as many games: raise play.games")
         count = task.most_at_once(len(range(everyone.index(self.name), play.games, len(everyone))))
+        if count > (most := max(_MESSAGE_BYTES // self.bytes_a_game(), 1)):
+            task.notices.append(
+                f"{task.name} has large observations, so a world plays {most} games"
+            )
+            count = most
         with trying("play the environment"):
             self.games = task.games(count, self.rng)
             self.see(self.games.reset(np.ones(count, bool)))
@@ -103,6 +109,10 @@ class World(Agent):
                 f"Some games of {self.task.name} came out differently when they were replayed, so "
                 "they begin again. The run will end with other weights than if it had not stopped"
             )
+
+    def bytes_a_game(self) -> int:
+        """In the largest array that it sends."""
+        return self.task.members.width * self.task.members.dtype.itemsize
 
     def see(self, step: TimeStep) -> None:
         """Keeps what the next round needs of the games as they now stand."""

@@ -47,6 +47,14 @@ class World(world.World):
         self.moves: list[dict[str, np.ndarray]] = []
 
     @override
+    def bytes_a_game(self) -> int:
+        members = len(self.players)
+        frames = (
+            int(self.settings.links.table("delay", members).max()) + self.settings.play.rollout + 1
+        )
+        return frames * members * (super().bytes_a_game() + members * 8)
+
+    @override
     def see(self, step: TimeStep) -> None:
         super().see(step)
         self.state = step.state

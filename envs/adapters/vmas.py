@@ -48,8 +48,9 @@ class Vmas(BatchedEnv):
     def reset(self, which: np.ndarray) -> TimeStep:
         with self._own_luck():
             self.env.seed(self._seed())
-            if which.all():
-                return TimeStep(self.env.reset())
+            # Some scenarios draw one start for a whole batch, which would then be a single game.
+            if which.all() and (_differ(seen := self.env.reset()) or self.games == 1):
+                return TimeStep(seen)
             for index in np.flatnonzero(which).tolist():
                 self.env.reset_at(index, return_observations=False)
             return TimeStep(self.env.get_from_scenario(True, False, False, False)[0])
@@ -120,6 +121,12 @@ def _contents(value: Any) -> Any:
     return (
         getattr(value, "__dict__", None) if is_simulated and not hasattr(value, "_value_") else None
     )
+
+
+def _differ(seen: Any) -> bool:
+    if isinstance(seen, torch.Tensor):
+        return bool((seen != seen[:1]).any())
+    return any(map(_differ, seen.values() if isinstance(seen, dict) else seen))
 
 
 def _is_number(value: Any, games: int) -> bool:

@@ -29,7 +29,9 @@ def open_external(env: External, play: Any, fall: str | None) -> Task:
     if task.has_falls and (count > 1 or not task.is_single):
         raise BadInput(f"{env.id} has several agents: use `up central` or `up team`")
     if getattr(play, "members", None) not in (None, count):
-        raise BadInput(f"play.members is {play.members}, but {env.id} has {count} agents")
+        raise BadInput(
+            f"{env.id} has {count} agents, and this run has {play.members} (play.members)"
+        )
     return task
 
 

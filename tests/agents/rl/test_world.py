@@ -5,6 +5,7 @@ import signal
 
 import pytest
 import toys
+from bench import Bench
 from harness import agentctl, events, outcome, summary, train
 
 from agentctl.launch import BadInput, up
@@ -33,3 +34,10 @@ def test_a_seed_gives_the_same_weights_inline_and_after_a_world_is_killed(system
 def test_more_worlds_than_games_are_refused():
     with pytest.raises(BadInput, match="3 worlds need as many games"):
         train("team", env=RELAY, worlds=3, set={"play.games": 2})
+
+
+def test_a_world_plays_fewer_games_where_a_rollout_would_be_too_large_to_send():
+    settings = {"env.shape": [1000, 1000, 3], "play.members": 1}
+    world = Bench.of_system("team", "world", env="quirks:picture", set=settings).agent
+    assert world.games.games == 5
+    assert "so a world plays 5 games" in world.task.notices[0]

@@ -1,5 +1,6 @@
 """Small environments and networks, as users would write them. Each checks what it is given."""
 
+import copy
 import os
 import uuid
 from pathlib import Path
@@ -41,6 +42,9 @@ class Cabinet(gymnasium.Env):
         mission=spaces.Text(5),
         action_mask=spaces.MultiBinary(3),
     )
+
+    def __init__(self):
+        self.observation_space = copy.deepcopy(self.observation_space)  # It holds a generator.
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -19,9 +19,6 @@ from agentctl.launch.supervision.supervisor import Supervisor
 @pytest.fixture(autouse=True)
 def gpu(monkeypatch):
     pretend_gpu.install(monkeypatch)
-    monkeypatch.setattr(
-        "agentctl.envs.adapters.matches.SURVEY_STEPS", 10
-    )  # Each `setup` plays them.
     yield
     torch._C._set_deterministic_algorithms(False)
 

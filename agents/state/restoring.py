@@ -40,7 +40,7 @@ def move_to_device(objects: list[Any], device: str) -> None:
             value.to(device)
     for value in objects:
         if is_torch(value, "optim.Optimizer"):
-            value.load_state_dict(value.state_dict())  # That puts its moments by its parameters.
+            _load_exactly(value, value.state_dict())  # That puts its moments by its parameters.
 
 
 def link_schedulers(objects: list[Any]) -> None:
@@ -64,10 +64,14 @@ def _load(target: Any, path: str, kind: str, state: Any) -> list[str]:
         raise TypeError(f"it was a {kind}, and is now a {type(target).__name__}")
     if is_torch(target, "optim.Optimizer") and kind != (now := type(target).__name__):
         return [f"{path} starts afresh, as it was {kind} and is now {now}"]
+    _load_exactly(target, state)
+    return []
+
+
+def _load_exactly(target: Any, state: Any) -> None:
     optim = sys.modules.get("torch.optim")  # It would make floats of an optimiser's counts.
     with optim.preserve_state_dtype_on_load() if optim else nullcontext():
         target.load_state_dict(state)
-    return []
 
 
 def _change_module(module: Any, key: Any, *value: Any) -> None:

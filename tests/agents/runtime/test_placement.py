@@ -96,6 +96,31 @@ def test_a_tensor_that_a_hook_made_comes_back_on_the_agents_device():
             assert run.request("tracer", None).content == [count, count]
 
 
+COUNTER = """
+import torch
+from agentctl.agents import Agent
+
+class Counter(Agent):
+    def on_start(self):
+        self.net = torch.nn.Linear(1, 1).to(self.device)
+        self.optimiser = torch.optim.SGD(self.net.parameters())
+        self.optimiser.state[self.net.bias]["seen"] = torch.tensor([2**24 + 1])
+
+    def on_request(self, message):
+        seen = self.optimiser.state[self.net.bias]["seen"]
+        self.reply(message, [seen.item(), seen.is_cuda])
+"""
+
+
+def test_an_optimiser_that_a_hook_made_keeps_its_counts_when_it_moves_to_a_gpu():
+    Path("counter.py").write_text(COUNTER)
+    topology = fleet(counter={"class": "counter.py:Counter", "device": "auto"})
+    with running(Plan.new(topology, "run", on="inline", device="cpu")), connect("run") as run:
+        assert run.request("counter", None).content == [2**24 + 1, False]
+    with running(Plan.resume("run", "cuda")), connect("run") as run:
+        assert run.request("counter", None).content == [2**24 + 1, True]
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -79,10 +79,7 @@ def split_torch_rng(rng: Any) -> list[Any]:
 
 
 def join_torch_rng(parts: list[Any], device: str | None = None) -> Any:
-    """With the `device` "cpu", or where its own cannot be used, a GPU's becomes one of the CPU.
-
-    The two draw by different algorithms, so the saved state can only seed the new one.
-    """
+    """With the `device` "cpu", or where its own cannot be used, a GPU's becomes one of the CPU."""
     import torch
 
     kind, state = parts
@@ -91,5 +88,17 @@ def join_torch_rng(parts: list[Any], device: str | None = None) -> Any:
     if device != "cpu":
         with suppress(RuntimeError):
             return torch.Generator(device or kind).set_state(state)
-    digest = hashlib.sha256(state.numpy()).digest()
-    return torch.Generator().manual_seed(int.from_bytes(digest[:8]))
+    return torch.Generator().manual_seed(_seed_from(state))
+
+
+def copy_torch_rng(target: Any, source: Any) -> None:
+    """In place, and `target` stays on its device."""
+    if target.device.type == source.device.type:
+        target.set_state(source.get_state())
+    else:
+        target.manual_seed(_seed_from(source.get_state()))
+
+
+def _seed_from(state: Any) -> int:
+    """The CPU and a GPU draw by different algorithms, so one's state can only seed the other."""
+    return int.from_bytes(hashlib.sha256(state.numpy()).digest()[:8])

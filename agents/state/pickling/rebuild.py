@@ -18,7 +18,7 @@ from typing import Any, override
 import numpy as np
 
 from ....broker.protocol import records
-from ....broker.protocol.arrays import copy_rng
+from ....broker.protocol.arrays import copy_rng, copy_torch_rng
 from ....broker.protocol.frozen import FROZENDICT
 from .. import listed
 from ..graph import has_state_dict, is_torch
@@ -131,9 +131,7 @@ class Rebuild:
         elif isinstance(own, random.Random):
             own.setstate(value.getstate())
         elif is_torch(own, "Generator"):
-            if own.device.type != value.device.type:
-                return value
-            own.set_state(value.get_state())
+            copy_torch_rng(own, value)
         return own
 
     def random_state(self, state: Any) -> np.random.RandomState:

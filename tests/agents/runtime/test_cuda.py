@@ -1,9 +1,11 @@
 """Whole runs, as processes, on a real GPU. `test_placement.py` checks what it can without one."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,16 @@ def wait_for_traffic(run):
 
     enough = sent() + 30
     wait_until(lambda: sent() > enough)
+
+
+@contextmanager
+def resumed(folder, device):
+    agentctl("resume", folder, "--device", device, "--detach")
+    try:
+        with connect(folder) as run:
+            yield run
+    finally:
+        agentctl("down", "--run", folder)
 
 
 def steps_of(learner):
@@ -114,12 +126,8 @@ def test_a_users_tensors_networks_optimisers_and_generators_go_on_exactly(monkey
         return losses.tolist()
 
     def resume_and_ask(device):
-        agentctl("resume", "run", "--device", device, "--detach")
-        try:
-            with connect("run") as run:
-                return ask(run)
-        finally:
-            agentctl("down", "--run", "run")
+        with resumed("run", device) as run:
+            return ask(run)
 
     Path("holder.py").write_text(HOLDER)
     topology = fleet(holder={"class": "holder.py:Holder", "device": "cuda"})
@@ -137,3 +145,33 @@ def test_a_users_tensors_networks_optimisers_and_generators_go_on_exactly(monkey
         hidden.setenv("CUDA_VISIBLE_DEVICES", "")
         assert resume_and_ask("cpu")[:-1] == calm
     assert "Warning" not in agentctl("logs", "--run", "run").stdout
+
+
+DRAWER = """
+import torch
+from agentctl.agents import Agent
+
+class Drawer(Agent):
+    def setup(self):
+        self.own = torch.Generator(self.device).manual_seed(1)
+        self.on_host = torch.Generator().manual_seed(1)
+
+    def on_request(self, message):
+        generator = getattr(self, message.content, None)
+        device = "cpu" if generator is self.on_host else self.device
+        self.reply(message, torch.rand(3, generator=generator, device=device).tolist())
+"""
+
+
+@pytest.mark.parametrize("generator", ["own", "on_host", "global"])
+def test_a_run_that_moves_from_the_cpu_to_a_gpu_draws_there_repeatably(generator):
+    def resume_and_draw(folder):
+        with resumed(folder, "cuda") as run:
+            return run.request("drawer", generator).content
+
+    Path("drawer.py").write_text(DRAWER)
+    topology = fleet(drawer={"class": "drawer.py:Drawer", "device": "auto"})
+    with up(topology, "run", device="cpu") as run:
+        first = run.request("drawer", generator).content
+    shutil.copytree("run", "copy")
+    assert resume_and_draw("run") == resume_and_draw("copy") != first

@@ -9,6 +9,7 @@ from harness import agentctl, report
 
 from agentctl.agents.runtime.device import choose
 from agentctl.broker import decode, encode
+from agentctl.broker.protocol.arrays import copy_torch_rng
 from agentctl.launch import BadInput
 
 
@@ -73,6 +74,18 @@ def test_a_saved_cuda_generator_is_read_without_cuda_and_draws_by_its_state():
         return torch.rand(3, generator=generator).tolist()
 
     assert draw(0) == draw(0) != draw(4)
+
+
+def test_a_state_from_the_cpu_seeds_a_generator_on_a_gpu():
+    class OnGpu(torch.Generator):
+        set_state = None  # CUDA's refuses a state of the CPU's size.
+        device = torch.device("cuda:0")
+
+    def draw(seed):
+        copy_torch_rng(own := OnGpu(), torch.Generator().manual_seed(seed))
+        return torch.rand(3, generator=own).tolist()
+
+    assert draw(1) == draw(1) != draw(2)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -9,7 +9,7 @@ from .source.loading import lazily
 if TYPE_CHECKING:
     from .agent import Agent
     from .policy import Policy
-    from .rl.saved_policies import load_policy
+    from .rl.policies.saved import load_policy
 
 __all__ = ["Agent", "Budget", "Policy", "Section", "load_policy"]
-__getattr__ = lazily(__name__, Agent="agent", Policy="policy", load_policy="rl.saved_policies")
+__getattr__ = lazily(__name__, Agent="agent", Policy="policy", load_policy="rl.policies.saved")

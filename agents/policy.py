@@ -43,6 +43,10 @@ class Policy:
             raise BadInput("this policy cannot sample its actions: override Agent.as_policy")
         return self
 
+    def as_saved(self, ways: list[Actions]) -> Policy:
+        """`acting`, with the way that was saved with each of its networks."""
+        return self.acting("sampled") if ways[0] == "sampled" else self
+
     def over(self, **links: Any) -> Policy:
         """The same policy over links with another `loss` or `delay`."""
         raise BadInput("this policy does not talk while it plays, so it has no links to change")

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from agentctl.agents import load_policy
-from agentctl.agents.rl.evaluation import TaskPolicy
+from agentctl.agents.rl.policies.evaluation import TaskPolicy
 from agentctl.envs import TimeStep
 from agentctl.envs.combat.game import ATTACK
 from agentctl.envs.episodes import play

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from agentctl.agents import load_policy
-from agentctl.agents.rl.evaluation import moves
+from agentctl.agents.rl.policies.evaluation import moves
 from agentctl.envs.episodes import Move, play, tally
 from agentctl.envs.resource import baselines
 from agentctl.envs.resource.solver import optimal_return

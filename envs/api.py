@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from .spaces import Members, Space
+from .parts import Space
+from .spaces import Members
 
 TRAINING_SEEDS, EVALUATION_SEEDS = (2**30, 2**31), (0, 2**30)
 
@@ -85,7 +86,7 @@ class BatchedEnv:
         raise NotImplementedError(f"{type(self).__name__} needs a method reset(which)")
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        """Takes the number of each member's action, [B, N]."""
+        """Takes each member's action, [B, N, ...]."""
         raise NotImplementedError(f"{type(self).__name__} needs a method step(actions)")
 
     def render(self) -> Any:

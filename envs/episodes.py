@@ -30,35 +30,47 @@ class Episodes(NamedTuple):
     """What was counted, summed over all their steps."""
 
 
-class Trajectory(NamedTuple):
+class Trajectory[Array = np.ndarray](NamedTuple):
     """T steps of a team's G games, in which one episode follows another.
 
     A game that is truncated shows its last observation for one step, so that the team can talk
     about it and give it a value. That step is not `valid`, and teaches nothing.
     """
 
-    frames: np.ndarray
+    frames: Array
     """[G, delay + T + 1, N, ...]: each member's view, then which senders it could hear."""
-    state: np.ndarray
+    state: Array
     """[G, T + 1, S]"""
-    action: np.ndarray
-    log_probability: np.ndarray
-    reward: np.ndarray
-    """These three are [G, T, N]. A reward that all members learn from is [G, T, 1]."""
-    terminated: np.ndarray
-    ended: np.ndarray
-    valid: np.ndarray
+    action: Array
+    """[G, T, N, ...], as `Heads` lays it out."""
+    log_probability: Array
+    reward: Array
+    """These two are [G, T, N]. A reward that all members learn from is [G, T, 1]."""
+    terminated: Array
+    ended: Array
+    valid: Array
     """These three are [G, T]."""
-    info: dict[str, np.ndarray]
+    memory: Array
+    """[G, N, M]: what the members remembered before the first frame. M may be 0."""
+    info: dict[str, Array]
     """What the task needs to shape the reward, each [G, T]."""
+
+    def apply[Other](self, change: Callable[[Array], Other]) -> Trajectory[Other]:
+        """With each array changed, as by taking some games or making it a tensor."""
+        arrays: list[Any] = list(self[:-1])
+        info = {key: change(value) for key, value in self.info.items()}
+        fields: list[Any] = [*map(change, arrays), info]
+        return Trajectory(*fields)
 
 
 def play(games: BatchedEnv, act: Callable[[TimeStep, np.ndarray], np.ndarray]) -> Iterator[Move]:
     """One episode in each game. `act` gets the games that go on, and their rows."""
     rows, before = np.arange(games.games), games.reset(np.ones(games.games, bool))
-    actions = np.zeros(before.alive.shape, np.int64)
+    actions: Any = None
     while len(rows):
-        actions[rows] = action = act(before, rows)
+        action = act(before, rows)
+        actions = np.empty_like(action) if actions is None else actions
+        actions[rows] = action
         after = games.step(actions)
         after = after if len(rows) == games.games else after.take(rows)
         yield Move(rows, before, action, after)
@@ -92,8 +104,3 @@ def tally(
     }
     lengths = np.concatenate([end.clock for end in ends])
     return Episodes(np.concatenate(returns), lengths, info, dict(totals))
-
-
-def random_actions(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One of the allowed actions, each as likely as the others: [..., A] gives [...]."""
-    return (rng.random(mask.shape) + mask).argmax(axis=-1)

@@ -1,19 +1,20 @@
-"""Gymnasium's spaces as the learners take them: an observation is a row, an action a number."""
+"""A team's spaces as the learners take them: each member's observation is a row."""
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
+from .actions import Actions, Heads
+from .parts import Space, leaves, parts
+
 if TYPE_CHECKING:
     from .api import TimeStep
 
-MAX_ACTIONS = 15_625
 MAX_MEMBERS = 255  # A view may be bytes.
 ALIVE, INDEX, CLOCK, MASK = range(4)
-type Space = spaces.Space[Any]
 _NUMERIC = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -35,23 +36,6 @@ class Observations:
         self.space, self.width, self.dtype = numeric, spaces.flatdim(numeric), row_type(numeric)
 
 
-class Actions:
-    """Numbers the actions of a discrete space, or of a product of such spaces, from 0."""
-
-    def __init__(self, space: Space) -> None:
-        self.space, self.sizes = space, [size for leaf in leaves(space) for size in _sizes(leaf)]
-        if (count := math.prod(self.sizes)) > MAX_ACTIONS:
-            raise ValueError(f"{space} has {count:,} actions, and the limit is {MAX_ACTIONS:,}")
-        self.count = count
-
-    def native(self, numbers: np.ndarray) -> list[Any]:
-        """The environment's own action for each number."""
-        if isinstance(self.space, spaces.Discrete):
-            return (numbers + self.space.start).tolist()
-        digits = np.transpose(np.unravel_index(numbers, self.sizes))
-        return [_build(self.space, iter(row)) for row in digits]
-
-
 class Members:
     """The members of a game, whose spaces may differ, and one form of view for them all.
 
@@ -60,7 +44,11 @@ class Members:
     """
 
     def __init__(
-        self, names: Sequence[Any], observed: Space | list[Space], acted: Space | list[Space]
+        self,
+        names: Sequence[Any],
+        observed: Space | list[Space],
+        acted: Space | list[Space],
+        joint_actions: bool = True,
     ) -> None:
         self.names = list(names)
         if not 0 < len(self) <= MAX_MEMBERS:
@@ -68,16 +56,32 @@ class Members:
         each = [own if isinstance(own, list) else [own] * len(self) for own in (observed, acted)]
         if any(len(own) != len(self) for own in each):
             raise ValueError(f"a list of spaces needs one for each of the {len(self)} names")
-        self.observations, self.actions = [*map(Observations, each[0])], [*map(Actions, each[1])]
+        self.observations = [*map(Observations, each[0])]
+        self.actions = [Actions(space, joint_actions) for space in each[1]]
         pairs = zip(self.observations, self.actions, strict=True)
         self.spaces = [(observations.space, actions.space) for observations, actions in pairs]
-        self.most_actions = max(actions.count for actions in self.actions)
+        self.heads = Heads.fitting(self.actions)
+        self.most_actions = self.heads.width
+        self.masks = [self.heads.mask(own) for own in self.actions]
         self.most_numbers = max(own.width for own in self.observations)
         self.dtype = np.result_type(*(own.dtype for own in self.observations))
         self.width = MASK + self.most_actions + self.most_numbers
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def part(self, rows: Sequence[int]) -> Self:
+        """Only those members, with the views that they have in the whole team."""
+        part = copy.copy(self)
+        for name in ("names", "observations", "actions", "spaces", "masks"):
+            setattr(part, name, [getattr(self, name)[row] for row in rows])
+        return part
+
+    def native(self, actions: np.ndarray, as_batch: bool = False) -> list[Any]:
+        """For each member, its own actions in all the games. `actions` is [B, N, ...]."""
+        choices, numbers = self.heads.apart(actions.swapaxes(0, 1))
+        each = zip(self.actions, choices.astype(int), numbers, strict=True)
+        return [(own.batch if as_batch else own.native)(*rest) for own, *rest in each]
 
     def views(self, step: TimeStep) -> np.ndarray:
         """[N, B, width]"""
@@ -95,17 +99,6 @@ class Members:
 
     def allowed(self, view: Any) -> Any:
         return view[..., MASK : MASK + self.most_actions] > 0
-
-
-def parts(space: Space) -> dict[Any, Space]:
-    """Of a `Dict` or a `Tuple`, by key or place. Any other space has none."""
-    if isinstance(space, spaces.Dict):
-        return dict(space.spaces)
-    return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
-
-
-def leaves(space: Space) -> list[Space]:
-    return [leaf for part in parts(space).values() for leaf in leaves(part)] or [space]
 
 
 def row_type(space: Space) -> np.dtype[Any]:
@@ -129,20 +122,3 @@ def _numeric(space: Space) -> Space | None:
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(own for _, own in kept) if len(kept) == len(space) else None
     return space if isinstance(space, _NUMERIC) else None
-
-
-def _sizes(leaf: Space) -> list[int]:
-    if isinstance(leaf, spaces.Discrete):
-        return [int(leaf.n)]
-    if isinstance(leaf, spaces.MultiDiscrete):
-        return leaf.nvec.ravel().tolist()
-    if isinstance(leaf, spaces.MultiBinary):
-        return [2] * math.prod(leaf.shape)
-    raise ValueError(f"the actions are {leaf}, and the learners need discrete ones")
-
-
-def _build(space: Any, digits: Iterator[Any]) -> Any:
-    if built := {key: _build(part, digits) for key, part in parts(space).items()}:
-        return built if isinstance(space, spaces.Dict) else tuple(built.values())
-    values = np.fromiter(digits, space.dtype, math.prod(space.shape)).reshape(space.shape)
-    return (values + getattr(space, "start", 0))[()]

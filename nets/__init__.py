@@ -1,23 +1,39 @@
 """Networks, losses, replay and algorithms."""
 
-from .algorithms.base import Algorithm
+from .algorithms.base import Algorithm, AlgorithmSettings
+from .algorithms.distribution import Distribution
 from .algorithms.dqn import DQN, DQNSettings
+from .algorithms.ippo import IPPO
+from .algorithms.iql import IQL, IQLSettings
+from .algorithms.losses import lambda_returns
+from .algorithms.mappo import MAPPO
 from .algorithms.ppo import PPO, PPOSettings
+from .algorithms.qmix import QMIX
+from .algorithms.vdn import VDN
 from .models.communication import Attention, Comm
 from .models.networks import NetworkSettings, build_network
 from .replay import Batch, Replay, join
 
 __all__ = [
     "DQN",
+    "IPPO",
+    "IQL",
+    "MAPPO",
     "PPO",
+    "QMIX",
+    "VDN",
     "Algorithm",
+    "AlgorithmSettings",
     "Attention",
     "Batch",
     "Comm",
     "DQNSettings",
+    "Distribution",
+    "IQLSettings",
     "NetworkSettings",
     "PPOSettings",
     "Replay",
     "build_network",
     "join",
+    "lambda_returns",
 ]

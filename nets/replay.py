@@ -11,7 +11,7 @@ type Batch = dict[str, Any]
 
 Where not every action is allowed, `allowed` and `next_allowed` say which are. Each is a NumPy
 array, except that a replay on a device gives its observations as tensors there."""
-_OBSERVATIONS = ("observation", "next")
+_OBSERVATIONS = ("observation", "next", "frames")
 
 
 def transitions(

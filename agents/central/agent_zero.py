@@ -6,16 +6,17 @@ import numpy as np
 
 from ...broker import Message
 from ...broker.errors import BadInput
+from ...envs.actions import MAX_ACTIONS
 from ...envs.resource import Rules
-from ...envs.spaces import MAX_ACTIONS
 from ...nets import DQN, DQNSettings, NetworkSettings
 from ...nets.algorithms.exploration import Epsilon, epsilon_greedy
 from ...nets.models.groups import GroupEncoder
 from ...nets.models.resource import InputSettings
 from ...nets.replay import transitions
-from ..rl.actors import GroupActor
 from ..rl.external import External, unless_named
 from ..rl.learner import Evaluation, Learner
+from ..rl.policies.actors import GroupActor
+from ..rl.policies.init import Init
 from ..rl.tasks import make_task
 from ..rl.world import Play
 from ..settings import Section
@@ -41,6 +42,7 @@ class AgentZero(Learner[DQN]):
         network: NetworkSettings = NetworkSettings()
         learner: DQNSettings
         evaluation: Evaluation = Evaluation()
+        init: Init = Init()
 
     settings: Settings
     encoder: GroupEncoder
@@ -59,6 +61,7 @@ class AgentZero(Learner[DQN]):
         net.register_forward_hook(lambda _, __, q: q.unflatten(1, (-1, actions)))
         self.learner = DQN(net, settings.learner, self.device)
         self.learner.reward_unit = task.reward_unit(settings.learner.gamma)
+        settings.init.apply(self.learner, self.name)
         self.asked: dict[str, Message] = {}
         self.pending: dict[str, Any] = {}  # The last round's input, mask, action and order.
         self.owes_lesson = False

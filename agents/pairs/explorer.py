@@ -14,9 +14,10 @@ from ...nets.algorithms.exploration import Epsilon, best, choose
 from ...nets.replay import transitions
 from ..agent import Agent
 from ..policy import Policy
-from ..rl.actors import Actor
-from ..rl.evaluation import TaskPolicy, evaluate
 from ..rl.external import External, unless_named
+from ..rl.policies.actors import Actor
+from ..rl.policies.evaluation import TaskPolicy, evaluate
+from ..rl.policies.init import Init
 from ..rl.tasks import Task, make_task
 from ..rl.tasks.falls import HOW_TO_FALL, is_unmarked
 from ..rl.world import announce, content_of
@@ -45,6 +46,7 @@ class Explorer(Agent):
         network: NetworkSettings = NetworkSettings()
         learner: DQNSettings
         goal: Goal = Goal()
+        init: Init = Init()
 
     settings: Settings
     task: Task
@@ -59,6 +61,7 @@ class Explorer(Agent):
         net = task.network(settings.network, task.members.most_actions)
         self.learner = DQN(net, settings.learner, self.device)
         self.learner.reward_unit = task.reward_unit(settings.learner.gamma)
+        settings.init.apply(self.learner, self.name)
         announce(self, task)
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ...envs.actions import random_actions
 from ...envs.combat.game import OWN, WIN
-from ...envs.episodes import random_actions
 from ...envs.spaces import CLOCK, Members
 from .channel import Channel
 from .tasks import Task
@@ -52,6 +52,10 @@ def _frames(agent: Any, old: np.ndarray) -> np.ndarray:
     views, delivered = _views(members, old[..., : -len(members)]), old[..., -len(members) :] > 0
     channel = Channel(agent.settings.links, len(members), slice(None), np.random.default_rng(0))
     return np.concatenate([views, delivered & channel.due(views[..., 0, CLOCK])], axis=-1)
+
+
+def _no_memory(frames: np.ndarray) -> np.ndarray:
+    return np.zeros((len(frames), frames.shape[2], 0), np.float32)
 
 
 def _moves(task: Task, old: Table) -> Table:
@@ -120,7 +124,14 @@ def _to_controller(agent: Any, content: Table) -> Table:
 def _trainer(agent: Any, state: Table) -> Table:
     learner = state["learner"][_OBJECT]
     if columns := _with_heads(learner):
-        columns |= {key: _frames(agent, columns[key]) for key in ("observation", "next")}
+        before, after = (_frames(agent, columns.pop(key)) for key in ("observation", "next"))
+        columns |= {key: column[:, None] for key, column in columns.items()}
+        columns["frames"] = np.concatenate([before, after[:, -1:]], axis=1)
+        columns["valid"], columns["memory"] = (
+            np.ones_like(columns["terminated"]),
+            _no_memory(before),
+        )
+        columns["state"] = np.zeros((len(before), 2, agent.task.state_size), np.float32)
     if "critic" in learner and not agent.task.state_size:  # It read eight zeros as the state.
         weight = learner["critic"]["layers.0.weight"]
         learner["critic"]["layers.0.weight"] = weight[:, :-8]
@@ -134,6 +145,7 @@ def _to_trainer(agent: Any, content: Table) -> Table:
     if "summary" in content:
         content = _moves(agent.task, content)
         content["info"] = {key: content.pop(key) for key in agent.task.shaping}
+        content["memory"] = _no_memory(content["frames"])
     return content | {"frames": _frames(agent, content["frames"])} if "info" in content else content
 
 

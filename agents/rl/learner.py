@@ -11,8 +11,8 @@ from ...nets import Algorithm
 from ..agent import Agent
 from ..policy import Policy
 from ..settings import Section
-from .actors import Actor
-from .evaluation import TaskPolicy, evaluate
+from .policies.actors import Actor
+from .policies.evaluation import TaskPolicy, evaluate
 from .tasks import Task
 from .world import announce
 
@@ -51,6 +51,9 @@ class Learner[Own: Algorithm[Any]](Agent):
 
     def actor(self, nets: list[Any]) -> Actor:
         raise NotImplementedError
+
+    def score(self, actor: Actor, games: int, seed: int, most_steps: float) -> dict[str, Any]:
+        return evaluate(self.task, actor, games, seed, most_steps)
 
     @override
     def on_request(self, message: Message) -> None:
@@ -116,7 +119,7 @@ class Learner[Own: Algorithm[Any]](Agent):
         games, usual = (settings.last_games, 200) if is_last else (settings.games, 32)
         most = np.inf if games else np.clip(self.steps, *_EVALUATION_STEPS)
         actor = replace(self.actor([self.learner.policy]), samples=samples)
-        result = evaluate(self.task, actor, games or usual, seed, most)
+        result = self.score(actor, games or usual, seed, most)
         self.evaluation_steps += result["games"] * result["episode_length"]
         return result | {"actions": "sampled" if samples else "greedy"}
 

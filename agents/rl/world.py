@@ -1,9 +1,9 @@
 """A world, which holds games, and a player, which answers it. They go round by round."""
 
-from typing import Any, ClassVar, override
+from typing import Annotated, Any, ClassVar, override
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from ...broker import Message
 from ...broker.errors import BadInput
@@ -28,6 +28,17 @@ class Play(Section):
     """How many agents an external environment has. `up` finds that out."""
     horizon: PositiveInt | None = None
     """Where an external game is truncated, if it has not ended by itself."""
+
+
+class TeamPlay(Play):
+    rollout: PositiveInt = 16
+    """How many steps a trainer gets at a time."""
+    joint_actions: bool = True
+    """A member's discrete actions are chosen as one, as Q-values need, and not each by a head."""
+    global_state: bool = False
+    """Read an external environment's `state()`, for a central critic or a mixer."""
+    sides: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], list[str]] = Field(default_factory=dict)
+    """Each side's members, by name or glob. `up` finds them out."""
 
 
 class World(Agent):

@@ -4,12 +4,16 @@ import difflib
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from types import CodeType
 from typing import Any
 
 from ...broker import PERFORMATIVES
 from ...broker.errors import BadInput
 from ..agent import Agent
+
+is_new_class = ContextVar("is_new_class", default=False)
+"""For checks that `setup` makes. A stored run of format 1 goes on as it was, unchecked."""
 
 _HOOKS = (
     *("setup", "on_start", "on_resume", "on_inform", "on_request", "on_reply", "on_message"),

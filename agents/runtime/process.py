@@ -25,7 +25,7 @@ from ..settings import Section, as_table
 from ..source.bundles import Bundle
 from ..state.saving import CannotSave
 from . import device
-from .class_checks import check_attributes, check_class
+from .class_checks import check_attributes, check_class, is_new_class
 from .closing import own_environments
 from .context import Context
 from .hook_watch import HookWatch
@@ -58,6 +58,7 @@ class Process:
         kind, settings = spec.load(Path(job.code))
         self.bundle = Bundle.active if spec.bundle else None
         generators.install()  # Afresh, as what an import draws depends on what was loaded before.
+        is_new_class.set(spec.is_checked)
         if spec.is_checked:
             check_class(kind)
         context, budget = Context(spec.name, job.names), Budget(*job.budget)

@@ -7,20 +7,26 @@ import numpy as np
 import torch
 
 from ...broker import Message
-from ...envs.spaces import ALIVE, CLOCK
-from ...nets.algorithms.exploration import choose
-from ...nets.algorithms.losses import FORBIDDEN
+from ...envs.spaces import ALIVE, CLOCK, INDEX
+from ...nets import Distribution
+from ...nets.algorithms.exploration import choose_all
 from ...nets.models.team import TeamNet
 from ..rl.channel import Channel
+from ..rl.sides import Side, split
 from ..rl.tasks import make_task
 from ..rl.world import Player
 from .model import TeamSettings
+from .world import trainers
 
-TALK, WEIGHTS = "talk", "weights"
+TALK = "talk"
+
+
+def weights_topic(side: Side) -> str:
+    return "weights" if side.is_everyone else f"weights/{side.name}"
 
 
 class Controller(Player):
-    """Sees only its own view, tells the others what it chooses to, and acts on what reaches it.
+    """Sees only its own view, tells its side what it chooses to, and acts on what reaches it.
 
     Its talk is `sent` [games], and a message for each game where that is true. A link's loss and
     delay are applied here, at the receiving end.
@@ -33,14 +39,17 @@ class Controller(Player):
     def setup(self) -> None:
         super().setup()
         task = make_task(self.settings.env, self.settings.play)
-        self.net: TeamNet = self.settings.network(task.member_encoder(self.settings.model))
-        self.net.to(self.device).eval()
-        team = self.peers("controller-*")
+        team, sides = self.peers("controller-*"), split(task.members, self.settings.play.sides)
         index = team.index(self.name)
-        self.senders = [(index + k) % len(team) for k in range(1, len(team))]
+        [(self.trainer, side)] = [
+            x for x in zip(trainers(self), sides, strict=False) if index in x[1].rows
+        ]
+        self.net: TeamNet = self.settings.network(task, side).to(self.device).eval()
+        self.place = side.rows.index(index)
+        self.senders = side.rows[self.place + 1 :] + side.rows[: self.place]
         self.others = [] if self.net.comm.silent else [team[sender] for sender in self.senders]
         self.channel = Channel(self.settings.links, len(team), index, self.rng.spawn(1)[0])
-        self.subscribe(WEIGHTS)
+        self.subscribe(weights_topic(side))
         for other in self.others:
             self.subscribe(f"{TALK}/{other}")
         self.weights: dict[int, Any] = {}
@@ -48,6 +57,8 @@ class Controller(Player):
         self.spoken: tuple[torch.Tensor, torch.Tensor] | None = None
         self.talk: dict[str, deque[Any]] = {other: deque() for other in self.others}
         self.step = 0
+        self.memory = np.zeros((0, self.net.memory_size), np.float32)  # Soon, a row for each game.
+        self.memories: deque[np.ndarray] = deque(maxlen=self.net.longest_delay + 1)
         self.counts = {"heard": 0, "lost": 0, "bytes_sent": 0}
 
     @override
@@ -60,7 +71,7 @@ class Controller(Player):
 
     @override
     def on_inform(self, message: Message) -> None:
-        if message.sender == "trainer":
+        if message.sender == self.trainer:
             self.weights[message.content["version"]] = message.content
         elif message.sender in self.talk:
             self.talk[message.sender].append(message.content)
@@ -71,10 +82,10 @@ class Controller(Player):
         self.log(**self.counts)
 
     def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An action for each row of values or logits [R, A], and the log of its probability."""
-        action = choose(outputs, outputs > FORBIDDEN, self.epsilon, self.rng)
-        log_pi = torch.from_numpy(outputs).log_softmax(dim=1).numpy()
-        return action, log_pi[np.arange(len(action)), action]
+        """An action for each row of the network's outputs, and the log of its probability."""
+        action = choose_all(self.net.heads, outputs, self.epsilon, self.rng)
+        pi = Distribution(self.net.heads, torch.from_numpy(outputs))
+        return action, pi.log_probability(torch.from_numpy(action)).numpy()
 
     @torch.inference_mode()
     def _go_on(self) -> None:
@@ -84,7 +95,9 @@ class Controller(Player):
         if not self._has_weights(question["version"]):
             return
         view = question["view"]
-        living = torch.from_numpy(view[alive := view[:, ALIVE] > 0]).to(self.device)
+        rows = view[alive := view[:, ALIVE] > 0]
+        rows[:, INDEX] = self.place
+        living = torch.from_numpy(rows).to(self.device)
         self.spoken = self.spoken or self._speak(living, alive)
         needed = min(self.step, self.net.longest_delay) + 1
         if all(len(talk) >= needed for talk in self.talk.values()):
@@ -99,7 +112,11 @@ class Controller(Player):
         return self.version == version
 
     def _speak(self, living: torch.Tensor, alive: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        f, message, gate = self.net.speak(living)
+        if len(self.memory) != len(alive):
+            self.memory = np.zeros((len(alive), self.net.memory_size), np.float32)
+        self.memories.append(self.memory)
+        _, f, message, gate, memory = self.net.of(self.place).speak(living, self._recall(alive))
+        self._remember(alive, slice(self.net.speaking_memory), memory)
         if not self.net.comm.silent:
             sent, rows = alive.copy(), message[gate].cpu().numpy()
             sent[alive] = gate.cpu().numpy()
@@ -117,13 +134,29 @@ class Controller(Player):
     ) -> None:
         delivered = self.channel.delivers(clock)
         messages, heard = self._listen(own, alive, delivered, self.channel.due(clock))
-        outputs = self.net.decide(living, f, messages, heard)[0].cpu().numpy()
-        action, log_probability = np.zeros(len(alive), np.int16), np.zeros(len(alive), np.float32)
-        action[alive], log_probability[alive] = self.choose(outputs)
-        self.answer({"action": action, "log_probability": log_probability, "delivered": delivered})
+        choice = self.net.of(self.place).decide(living, f, messages, heard, self._recall(alive))
+        chosen, chance = self.choose(choice.outputs.cpu().numpy())
+        action = np.zeros((len(alive), *chosen.shape[1:]), self.net.heads.dtype)
+        log_probability = np.zeros(len(alive), np.float32)
+        action[alive], log_probability[alive] = chosen, chance
+        answer = {"action": action, "log_probability": log_probability, "delivered": delivered}
+        if self.net.memory_size and self.step % self.settings.play.rollout == 0:
+            # The trainer replays the speaking from as far back as a delay reaches.
+            first = self.net.speaking_memory
+            answer["memory"] = np.hstack([self.memories[0][:, :first], self.memory[:, first:]])
+        self._remember(alive, slice(self.net.speaking_memory, None), choice.memory)
+        self.answer(answer)
         for talk in self.talk.values() if self.step >= self.net.longest_delay else ():
             talk.popleft()
         self.spoken, self.step = None, self.step + 1
+
+    def _recall(self, alive: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(self.memory[alive, None]).to(self.device)
+
+    def _remember(self, alive: np.ndarray, part: slice, memory: torch.Tensor) -> None:
+        if self.net.memory_size:
+            self.memory = self.memory * alive[:, None]
+            self.memory[alive, part] = memory.cpu().numpy()
 
     def _listen(
         self, own: torch.Tensor, alive: np.ndarray, delivered: np.ndarray, due: np.ndarray

@@ -10,9 +10,11 @@ from torch import nn
 
 from ...broker.errors import BadInput, suggest
 from ...nets.models.communication import Attention, Comm, CommNet, Concat, Silence
-from ...nets.models.members import MemberEncoder
+from ...nets.models.member import Layers
+from ...nets.models.member_encoders import MemberEncoder
 from ...nets.models.team import TeamNet
-from ..rl.tasks import networks
+from ..rl.sides import Side
+from ..rl.tasks import Task, networks
 from ..settings import Section
 from ..source.loading import find_class, trying
 from .world import WorldSettings
@@ -34,20 +36,31 @@ class Model(Section):
     heads: PositiveInt = 1
     keys: PositiveInt = 16
     """The size of a receiver and of a transmitter."""
+    memory: Literal["none", "gru"] = "none"
+    share_parameters: bool = True
+    """A side's members all use one network. Otherwise each has its own."""
+    first_log_std: float = -0.5
+    """Of continuous actions, whose range counts as -1 to 1."""
 
 
 class TeamSettings(WorldSettings):
     model: Model = Model()
 
-    def network(self, inputs: MemberEncoder) -> TeamNet:
+    def network(self, task: Task, side: Side) -> TeamNet:
+        model = self.model
+        inputs = task.member_encoder(side.members, model)
+        with trying(f"build the model {model.comm}"):
+            count = 1 if model.share_parameters else len(side.rows)
+            net = TeamNet(inputs, [self._layers(inputs) for _ in range(count)], side.rows)
+        net.set_delays(torch.from_numpy(self.links.table("delay", len(task.members))))
+        return net
+
+    def _layers(self, inputs: MemberEncoder) -> Layers:
         model = self.model
         kind, features = _comm_class(model.comm), model.encoder[-1] + inputs.located
-        delays = torch.from_numpy(self.links.table("delay", len(inputs.members)))
-        with trying(f"build the model {model.comm}"):
-            is_attention = kind is Attention
-            comm = Attention(features, model.heads, model.keys) if is_attention else kind(features)
-            encoder = self._own_encoder(inputs, comm)
-            return TeamNet(inputs, comm, model.encoder, model.hidden, delays, encoder)
+        comm = Attention(features, model.heads, model.keys) if kind is Attention else kind(features)
+        has_memory, encoder = model.memory != "none", self._own_encoder(inputs, comm)
+        return Layers(comm, model.encoder, model.hidden, has_memory, encoder, model.first_log_std)
 
     def _own_encoder(self, inputs: MemberEncoder, comm: Comm) -> nn.Module | None:
         if not self.model.net:

@@ -1,56 +1,58 @@
-"""The process that learns for the whole team."""
+"""The process that learns for one side, which is usually the whole team."""
 
 import math
-from typing import Any, Literal, override
+from dataclasses import replace
+from typing import Any, override
 
 import numpy as np
-from pydantic import Field
 
 from ...broker import Message
 from ...envs.episodes import Trajectory
-from ...nets import DQN, PPO, Algorithm, DQNSettings, PPOSettings
-from ...nets.algorithms.exploration import Epsilon
-from ..rl.actors import TeamActor
-from ..rl.learner import Evaluation, Learner
+from ...nets import Algorithm
+from ...nets.models.team import TeamNet
+from ..policy import Policy
+from ..rl.learner import Learner
+from ..rl.policies.actors import Actor
+from ..rl.policies.evaluation import TaskPolicy
+from ..rl.policies.team_actor import TeamActor
+from ..rl.sides import WHOLE_TEAM, Side, split
 from ..rl.tasks import make_task
 from ..rl.world import joined, worlds
-from ..settings import Section
-from .controller import WEIGHTS
-from .model import TeamSettings
-
-ALGORITHMS: dict[str, Any] = {"ppo": PPO, "dqn": DQN}
-"""Each reads the table of settings that has its name."""
-
-
-class Training(Section):
-    learner: Literal["ppo", "dqn"] = "ppo"
-    hits_fade_over: int = Field(default=0, ge=0)
-    """The rewards for hits fade out over this many steps, leaving the win. With 0 they stay."""
+from .controller import weights_topic
+from .learners import TrainerSettings
+from .world import trainers
 
 
 class Trainer(Learner[Algorithm[Any]]):
-    """Learns end to end, through the messages that were delivered, and publishes the weights."""
+    """Learns end to end, through the messages that were delivered, and publishes the weights.
 
-    class Settings(TeamSettings):
-        training: Training = Training()
-        ppo: PPOSettings
-        dqn: DQNSettings
-        epsilon: Epsilon = Epsilon()
-        evaluation: Evaluation = Evaluation()
+    It follows the other sides' weights only to evaluate its own against them.
+    """
 
-    settings: Settings
+    Settings = TrainerSettings
+    settings: TrainerSettings
+    sides: dict[str, Side]
+    rivals: dict[str, TeamNet]
 
     @override
     def setup(self) -> None:
-        settings, name = self.settings, self.settings.training.learner
-        self.fixtures(task=(task := make_task(settings.env, settings.play)))
-        inputs = task.member_encoder(settings.model)
-        inputs.fit(lambda: task.members.views(task.survey.before))
-        own = getattr(settings, name)
-        self.learner = ALGORITHMS[name](settings.network(inputs), own, self.device)
-        self.reward_unit = task.reward_unit(own.gamma)
+        settings = self.settings
+        task = make_task(settings.env, settings.play)
+        sides = dict(zip(trainers(self), split(task.members, settings.play.sides), strict=False))
+        side, nets = sides[self.name], {name: settings.network(task, sides[name]) for name in sides}
+        net = nets.pop(self.name)
+        self.fixtures(task=task, sides=sides, rivals=nets)
+        for member in map(net.of, range(1 + len(net.others))):
+            member.senses.fit(lambda: task.members.views(task.survey.before)[side.rows])
+        self.learner = settings.algorithm(net, self.device)
+        settings.init.apply(self.learner, self.name)
+        is_own = settings.training.reward == "own"
+        self.reward_unit = task.reward_unit(self.learner.settings.gamma, side.rows, is_own)
         self.rollouts: dict[str, list[Any]] = {world: [] for world in worlds(self)}
         self.version = 0
+        self.rivals_news: dict[str, list[Any]] = {name: [] for name in nets}
+        for name in nets:
+            self.subscribe(weights_topic(sides[name]))
         super().setup()
 
     @override
@@ -59,27 +61,84 @@ class Trainer(Learner[Algorithm[Any]]):
 
     @override
     def on_inform(self, message: Message) -> None:
-        if message.sender in self.rollouts:
+        if message.sender in self.rivals:
+            self.rivals_news[message.sender].append(message.content)
+        elif message.sender in self.rollouts:
             self.rollouts[message.sender].append(message.content)
             if all(self.rollouts.values()):
                 self._learn(Trajectory(**joined([own.pop(0) for own in self.rollouts.values()])))
 
     @override
-    def actor(self, nets: list[Any]) -> TeamActor:
-        return TeamActor(nets, links=self.settings.links, gives_values=self.learner.gives_values)
+    def on_stop(self) -> None:
+        self._meet_rivals(math.inf)
+        super().on_stop()
+
+    @property
+    @override
+    def policy_name(self) -> str:
+        side = self.sides[self.name]
+        return WHOLE_TEAM if side.name == WHOLE_TEAM else f"{WHOLE_TEAM}/{side.name}"
+
+    @classmethod
+    @override
+    def as_policy(cls, agents: list[Any], nets: list[Any]) -> Policy:
+        """A side that is not among the `agents` plays at random."""
+        first, by_name = agents[0], {a.name: net for a, net in zip(agents, nets, strict=True)}
+        return TaskPolicy(first.task, first._actor([by_name.get(name) for name in first.sides]))
+
+    @override
+    def actor(self, nets: list[Any]) -> Actor:
+        actor = self._actor([self.rivals.get(name, nets[0]) for name in self.sides])
+        ways = tuple(
+            news[0]["samples"] if (news := self.rivals_news.get(name)) else None
+            for name in self.sides
+        )
+        return replace(actor, ways=ways, scored=self.sides[self.name])
+
+    @override
+    def score(self, actor: Actor, games: int, seed: int, most_steps: float) -> dict[str, Any]:
+        result = super().score(actor, games, seed, most_steps)
+        if self.rivals:
+            nets = [net if net is self.learner.policy else None for net in actor.nets]
+            alone = super().score(replace(actor, nets=nets), games, seed, most_steps)
+            result |= {"side": self.sides[self.name].name, "against_random": alone["score"]}
+        return result
+
+    def _actor(self, nets: list[Any]) -> TeamActor:
+        links, sides = self.settings.links, list(self.sides.values())
+        playing = [side for side, net in zip(sides, nets, strict=True) if net is not None]
+        scored = playing[0] if len(playing) == 1 else None
+        rest = {"links": links, "sides": sides, "scored": scored}
+        return TeamActor(
+            nets, members=self.task.members, gives_values=self.learner.gives_values, **rest
+        )
 
     def _learn(self, trajectory: Trajectory) -> None:
-        shaping = max(1 - self.steps / (self.settings.training.hits_fade_over or math.inf), 0)
-        reward = self.task.team_reward(trajectory, shaping) / self.reward_unit
-        shared = trajectory._replace(reward=reward.astype(np.float32)[..., None])
-        metrics = self.learner.learn(shared, self.rng)
+        training = self.settings.training
+        shaping = max(1 - self.steps / (training.hits_fade_over or math.inf), 0)
+        reward = self.task.rewards(trajectory, shaping)
+        reward = reward.mean(axis=2, keepdims=True) if training.reward == "shared" else reward
+        scaled = trajectory._replace(reward=(reward / self.reward_unit).astype(np.float32))
+        metrics = self.learner.learn(scaled, self.rng)
         for step in zip(trajectory.reward.mean(axis=2).T, trajectory.ended.T, strict=True):
             self.count(*step)
         self.version += 1
         self._publish_weights()
-        self.after_learning(metrics)
+        self._meet_rivals(self.version - 2)
+        self.after_learning(metrics or {})
 
     def _publish_weights(self) -> None:
         epsilon = self.settings.epsilon.after(self.episodes, self.steps)
-        news = {"version": self.version, "weights": self.learner.net.state_dict()}
-        self.publish(WEIGHTS, news | {"epsilon": epsilon if self.learner.gives_values else None})
+        news: dict[str, Any] = {"version": self.version, "weights": self.learner.net.state_dict()}
+        news["epsilon"] = epsilon if self.learner.gives_values else None
+        if self.rivals:
+            news |= {"policy": self.learner.policy.state_dict(), "samples": self.samples}
+        self.publish(weights_topic(self.sides[self.name]), news)
+
+    def _meet_rivals(self, version: float) -> None:
+        """Loads that version of their policies. That of the last rollout has surely come by now."""
+        for name, news in self.rivals_news.items():
+            while len(news) > 1 and news[1]["version"] <= version:
+                del news[0]
+            if news:
+                self.rivals[name].load_state_dict(news[0]["policy"])

@@ -3,25 +3,22 @@
 from typing import Annotated, Any, override
 
 import numpy as np
-from pydantic import PositiveInt
 
+from ...broker.errors import BadInput
 from ...envs import TimeStep
 from ...envs.combat import Rules
 from ...envs.episodes import Trajectory
+from ..agent import Agent
 from ..rl import world
 from ..rl.channel import LinkSettings
 from ..rl.external import External, unless_named
+from ..rl.sides import Side, split
 from ..settings import Section
-
-
-class Rollouts(world.Play):
-    rollout: PositiveInt = 16
-    """How many steps the trainer gets at a time."""
 
 
 class WorldSettings(Section):
     env: Annotated[External | Rules, unless_named(Rules)] = Rules()
-    play: Rollouts = Rollouts()
+    play: world.TeamPlay = world.TeamPlay()
     links: LinkSettings = LinkSettings()
 
 
@@ -35,6 +32,7 @@ class World(world.World):
     Settings = WorldSettings
     settings: WorldSettings
     PLAYERS = "controller"
+    sides: dict[str, Side]
 
     @override
     def setup(self) -> None:
@@ -45,6 +43,11 @@ class World(world.World):
         nothing = np.zeros((games, members, width + members), self.views.dtype)
         self.frames = [nothing] * self.longest_delay
         self.moves: list[dict[str, np.ndarray]] = []
+        self.memory = np.zeros((games, members, 0), np.float32)  # From before the first frame.
+        sides = split(self.task.members, self.settings.play.sides)
+        if len(sides) != len(trainers(self)):
+            raise BadInput(f"{len(sides)} sides need as many trainers: change agents.trainer.count")
+        self.fixtures(sides=dict(zip(trainers(self), sides, strict=True)))
 
     @override
     def bytes_a_game(self) -> int:
@@ -69,14 +72,11 @@ class World(world.World):
     def take_answers(self, answers: list[Any]) -> bool:
         delivered = np.stack([answer["delivered"] for answer in answers])
         self.frames.append(np.concatenate([self.views, delivered], axis=2).swapaxes(0, 1))
-        if len(self.moves) < self.settings.play.rollout:
-            return False
-        steps = {key: np.stack([move[key] for move in self.moves], 1) for key in self.moves[0]}
-        steps["state"] = np.concatenate([steps["state"], self.state[:, None]], axis=1)
-        info = {key: steps.pop(key) for key in self.task.shaping}
-        self.inform("trainer", Trajectory(np.stack(self.frames, 1), info=info, **steps)._asdict())
-        self.frames, self.moves = self.frames[-1 - self.longest_delay :], []
-        return True
+        if is_whole := len(self.moves) == self.settings.play.rollout:
+            self._send_rollout()
+        if "memory" in answers[0]:
+            self.memory = np.stack([answer["memory"] for answer in answers], axis=1)
+        return is_whole
 
     @override
     def play(self, answers: list[Any]) -> None:
@@ -88,3 +88,17 @@ class World(world.World):
         move |= {"terminated": step.terminated, "ended": step.ended}
         self.moves.append(move | {key: step.info[key] for key in self.task.shaping})
         self.begin_again(step, step.terminated)
+
+    def _send_rollout(self) -> None:
+        steps = {key: np.stack([move[key] for move in self.moves], 1) for key in self.moves[0]}
+        steps["state"] = np.concatenate([steps["state"], self.state[:, None]], axis=1)
+        info = {key: steps.pop(key) for key in self.task.shaping}
+        whole = Trajectory(np.stack(self.frames, 1), memory=self.memory, info=info, **steps)
+        for trainer, side in self.sides.items():
+            self.inform(trainer, side.trajectory(whole)._asdict())
+        self.frames, self.moves = self.frames[-1 - self.longest_delay :], []
+
+
+def trainers(agent: Agent) -> list[str]:
+    """One for each side, in the sides' order."""
+    return agent.peers("trainer") or agent.peers("trainer-[0-9]*")

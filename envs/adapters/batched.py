@@ -16,7 +16,14 @@ from .horizon import Horizon
 class Checked(BatchedEnv):
     """Wraps a user's `BatchedEnv`. It keeps the clock, and never steps a game that has ended."""
 
-    def __init__(self, name: str, env: BatchedEnv, horizon: Horizon, is_fall: Any = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        env: BatchedEnv,
+        horizon: Horizon,
+        is_fall: Any = None,
+        joint_actions: bool = True,
+    ) -> None:
         """`is_fall` takes the whole batch's observation, reward, two flags and info."""
         for needed in ("games", "rng", "names", "observation_space", "action_space"):
             if not hasattr(env, needed):
@@ -25,15 +32,13 @@ class Checked(BatchedEnv):
                 )
                 raise ValueError(f"a BatchedEnv needs the attribute {needed}. {how}")
         super().__init__(env.games, env.rng)
-        self.members, self._name, self._env, self._horizon = env.members, name, env, horizon
-        for _, space in self.members.spaces:
-            if not isinstance(space, spaces.Discrete) or space.start:
-                raise ValueError(f"the actions are {space}, and a batch needs Discrete ones from 0")
+        self.members = Members(env.names, env.observation_space, env.action_space, joint_actions)
+        self._name, self._env, self._horizon = name, env, horizon
         self._is_fall, self._clock = is_fall, np.zeros(env.games, int)
         self._has_ended = np.zeros(env.games, bool)
         self._is_idle = np.zeros(env.games, bool)
         """The caller is done with these. They play on unseen, with the first allowed actions."""
-        self._first_allowed = np.zeros((env.games, len(self.members)), int)
+        self._first_allowed = self.members.heads.first(np.array([self.members.masks] * env.games))
 
     @override
     def reset(self, which: np.ndarray) -> TimeStep:
@@ -46,8 +51,8 @@ class Checked(BatchedEnv):
             self._is_idle |= self._has_ended
             self._reset(self._has_ended)
         self._clock = self._clock + 1
-        actions = np.where(self._is_idle[:, None], self._first_allowed, actions).astype(int)
-        step = self._call(self._env.step, actions)
+        actions = np.where(self._is_idle, self._first_allowed.T, actions.T).T
+        step = self._call(self._env.step, write(self.members, actions))
         truncated = step.truncated | self._horizon.truncates(
             self._clock, step.ended | self._has_ended
         )
@@ -82,12 +87,12 @@ class Checked(BatchedEnv):
         step = self._call(self._env.reset, which.copy())
         return step._replace(terminated=step.ended & False, truncated=step.ended & False)
 
-    def _call(self, method: Callable[[np.ndarray], Any], argument: np.ndarray) -> TimeStep:
+    def _call(self, method: Callable[[Any], Any], argument: Any) -> TimeStep:
         try:
             step = read(self.members, method(argument), self.games)._replace(clock=self._clock)
         except Mismatch as error:
             raise ValueError(f"at step {self._clock.max()} of {self._name}, {error}") from None
-        self._first_allowed = step.mask.argmax(axis=2)
+        self._first_allowed = self.members.heads.first(step.mask)
         return step
 
 
@@ -104,9 +109,7 @@ def read(members: Members, step: Any, games: int) -> TimeStep:
     for m, own in enumerate(members.observations):
         rows = check.rows(own, seen[m], f"observation of {members.names[m]!r}", is_stacked=True)
         observation[:, m, : own.width] = _field(rows, (games, own.width), "observation")
-    mask = _field(step.mask, (*shape, members.most_actions), "mask") > 0
-    mask &= np.arange(members.most_actions) < [[own.count] for own in members.actions]
-    mask[..., 0] |= ~mask.any(axis=2)
+    mask = _mask(members, step.mask, games)
     reward = np.asarray(step.reward)
     reward = _field(reward[:, None] if reward.ndim == 1 else reward, shape, "reward")
     state = _field(step.state, (games, np.shape(step.state)[-1]), "state")
@@ -117,6 +120,24 @@ def read(members: Members, step: Any, games: int) -> TimeStep:
     info = {k: x for k, x in info.items() if x.shape == (games,) and x.dtype.kind in "biuf"}
     step = TimeStep(observation, reward, ends, truncated, mask, alive, state, info)
     return step.filled(members.most_actions)
+
+
+def write(members: Members, actions: np.ndarray) -> Any:
+    """One array [B, N, ...] in the members' own space, or a list if their spaces differ in form."""
+    each = members.native(actions, as_batch=True)
+    forms = {(own.shape, own.dtype) if type(own) is np.ndarray else None for own in each}
+    return np.stack(each, axis=1) if len(forms) == 1 and None not in forms else each
+
+
+def _mask(members: Members, given: Any, games: int) -> np.ndarray:
+    mask = np.array([members.masks] * games)
+    if given is True:
+        return mask
+    if not all(isinstance(space, spaces.Discrete) for _, space in members.spaces):
+        raise Mismatch("mask is set, and only a batch with Discrete actions can have one")
+    mask &= _field(given, mask.shape, "mask") > 0
+    mask[..., 0] |= ~mask.any(axis=2)
+    return mask
 
 
 def count_games(observation: Any) -> int:

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..spaces import Actions, Observations, Space, parts
+from ..actions import Actions
+from ..parts import Space, parts
+from ..spaces import Observations
 
 SEQUENCES = (tuple, list)  # A union in its place would be built anew at every step of every game.
 _INFOS = (dict, *SEQUENCES, Mapping)
@@ -77,10 +79,10 @@ def rows(own: Observations, values: Any, key: str, is_stacked: bool = False) -> 
 
 
 def allowed(own: Actions, masks: Sequence[Any], key: str) -> np.ndarray:
-    """[games, actions], from masks in any form that the space's `sample` takes."""
+    """[games, each head's choices in turn], from masks in any form that `sample` takes."""
     if isinstance(own.space, spaces.Discrete):
         return _choices(masks, own.count, key)
-    return np.array([_joint(own, mask, key) for mask in masks])
+    return np.array([_several(own, mask, key) for mask in masks])
 
 
 def _columns(
@@ -126,7 +128,7 @@ def _choices(masks: Any, size: int, key: str) -> np.ndarray:
     return choices
 
 
-def _joint(own: Actions, mask: Any, key: str) -> np.ndarray:
+def _several(own: Actions, mask: Any, key: str) -> np.ndarray:
     """A flat array may also list the joint actions, or the parts' actions one after another."""
     is_flat = isinstance(mask, np.ndarray | list) and np.isscalar(mask[0])
     is_flat &= not (isinstance(own.space, spaces.MultiBinary) and len(mask) == len(own.sizes))
@@ -136,17 +138,34 @@ def _joint(own: Actions, mask: Any, key: str) -> np.ndarray:
             f"{own.space} one after another. Give a tuple with a mask for each part"
         )
     if is_flat and len(mask) != sum(own.sizes):
-        return _choices([mask], own.count, key)[0]
+        joint = _choices([mask], own.count, key)[0]
+        return joint if own.is_joint else _by_part(joint.reshape(own.sizes), key)
     pieces = np.split(np.array(mask), np.cumsum(own.sizes)[:-1]) if is_flat else None
     each = zip(pieces or _pieces(own.space, mask, key), own.sizes, strict=True)
     choices = [_choices([[1] * n if piece is None else piece], n, key)[0] for piece, n in each]
-    return reduce(np.logical_and.outer, choices).ravel()
+    return _combined(choices).ravel() if own.is_joint else np.concatenate(choices)
+
+
+def _combined(choices: list[np.ndarray]) -> np.ndarray:
+    return reduce(np.logical_and.outer, choices)
+
+
+def _by_part(joint: np.ndarray, key: str) -> np.ndarray:
+    choices = [
+        np.moveaxis(joint, a, 0).reshape(n, -1).any(axis=1) for a, n in enumerate(joint.shape)
+    ]
+    if (_combined(choices) != joint).any():
+        raise Mismatch(
+            f"{key} forbids a combination of choices that are each allowed, which separate heads "
+            "cannot keep to. Give --set play.joint_actions=true"
+        )
+    return np.concatenate(choices)
 
 
 def _pieces(space: Space, mask: Any, key: str) -> Iterator[Any]:
     """A mask or None for each discrete choice in the space."""
-    if mask is None:
-        yield from [None] * len(Actions(space).sizes)
+    if mask is None or isinstance(space, spaces.Box):
+        yield from [None] * len(Actions(space, is_joint=False).sizes)
     elif isinstance(space, spaces.Discrete):
         yield mask
     elif isinstance(space, spaces.MultiBinary):  # 0 and 1 fix a bit, and 2 leaves it free.

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..api import TRAINING_SEEDS
-from ..episodes import random_actions
 from .horizon import Horizon
 from .interfaces import FallRule, Parallel, Single, Tuples
 from .pool import EARLIER, Pool
@@ -38,11 +37,12 @@ class Instances:
         first: Any,
         horizon: Horizon,
         is_fall: FallRule | None = None,
+        joint_actions: bool = True,
     ) -> None:
         self._name, self._make, self._horizon, self._envs = name, make, horizon, [first]
         _open[name] += 1
         kind = Parallel if hasattr(first, "possible_agents") else Tuples.fits(first) and Tuples
-        self.interface = (kind or Single)(first, is_fall)
+        self.interface = (kind or Single)(first, is_fall, joint_actions)
 
     @staticmethod
     def are_open(name: str) -> bool:
@@ -126,7 +126,7 @@ class Instances:
             step = game.reset(np.ones(1, bool))
             while left and not step.ended[0]:
                 yield step.observation.tobytes()
-                step, left = game.step(random_actions(step.mask, rng)), left - 1
+                step, left = game.step(game.members.heads.random(step.mask, rng)), left - 1
                 yield b"".join(x.tobytes() for x in (step.reward, step.ended))
             if not left:
                 return

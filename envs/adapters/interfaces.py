@@ -27,9 +27,11 @@ class Result(NamedTuple):
 class Single:
     """A Gymnasium environment, as a team of one. `is_fall` decides `info["fall"]`."""
 
-    def __init__(self, env: Any, is_fall: FallRule | None = None) -> None:
-        self.members, self._is_fall = self._members(env), is_fall
+    def __init__(self, env: Any, is_fall: FallRule | None, joint_actions: bool) -> None:
+        self.members, self._is_fall = Members(*self._spaces(env), joint_actions), is_fall
         self._count = len(self.members)
+        self.state_shape: tuple[int, ...] = (0,)
+        """That of `env.state()`, once it has been found to be worth reading."""
 
     def reset(self, env: Any, seed: int) -> Result:
         return self.split(*unpack(env.reset(seed=seed), "reset", *_RESET))
@@ -53,8 +55,9 @@ class Single:
         """How the environment's author would write that member's part of what it returns."""
         return name
 
-    def _members(self, env: Any) -> Members:
-        return Members(["agent"], env.observation_space, env.action_space)
+    def _spaces(self, env: Any) -> tuple[list[Any], Any, Any]:
+        """The members' names, observation spaces and action spaces."""
+        return ["agent"], env.observation_space, env.action_space
 
 
 class Tuples(Single):
@@ -101,9 +104,9 @@ class Tuples(Single):
         return f"{name}[{member}]"
 
     @override
-    def _members(self, env: Any) -> Members:
+    def _spaces(self, env: Any) -> tuple[list[Any], Any, Any]:
         names = [f"agent_{index}" for index in range(len(env.action_space))]
-        return Members(names, list(env.observation_space), list(env.action_space))
+        return names, list(env.observation_space), list(env.action_space)
 
     def _all_seen(self, observation: Any) -> Sequence[Any]:
         if not hasattr(observation, "__len__") or len(observation) != self._count:
@@ -171,9 +174,9 @@ class Parallel(Single):
         return f"{name}s[{self.members.names[member]!r}]"
 
     @override
-    def _members(self, env: Any) -> Members:
+    def _spaces(self, env: Any) -> tuple[list[Any], Any, Any]:
         names = list(env.possible_agents)
-        return Members(names, [*map(env.observation_space, names)], [*map(env.action_space, names)])
+        return names, [*map(env.observation_space, names)], [*map(env.action_space, names)]
 
     def _of(self, agents: Sequence[Any], seen: Mapping[Any, Any]) -> dict[Any, Any]:
         for name in agents:

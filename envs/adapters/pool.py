@@ -1,6 +1,7 @@
 """Instances of an environment that plays one game at a time, stepped as a batch."""
 
 import hashlib
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from . import check
 from .check import Mismatch
 from .horizon import Horizon
 from .interfaces import Result, Single
+from .state import read_state
 
 EARLIER = 8  # After so many episodes, hardly any game of Foraging depends on those before.
 type Episode = tuple[int, Any]
@@ -38,7 +40,11 @@ class Pool(BatchedEnv):
         earlier: int | None = 0,
     ) -> None:
         super().__init__(len(envs), rng)
-        self.envs, self.members = envs, interface.members
+        self.envs, self.members, self._dtype = (
+            envs,
+            interface.members,
+            interface.members.heads.dtype,
+        )
         self._name, self._interface, self._horizon, self._seeds = name, interface, horizon, seeds
         self._earlier, kept = earlier or 0, 1 if earlier is None else 1 + EARLIER
         self._episodes = [deque[Episode](maxlen=kept) for _ in envs]
@@ -57,10 +63,10 @@ class Pool(BatchedEnv):
 
     @override
     def step(self, actions: np.ndarray) -> TimeStep:
-        rows, numbers = np.flatnonzero(~self.is_over).tolist(), actions[~self.is_over]
-        for row, own in zip(rows, numbers.tolist(), strict=True):
+        rows, taken = np.flatnonzero(~self.is_over).tolist(), actions[~self.is_over]
+        for row, own in zip(rows, taken.tolist(), strict=True):
             self._episodes[row][-1][1].append(own)
-        results = self._each(rows, self._advance, self._native(numbers))
+        results = self._each(rows, self._advance, self._native(taken))
         step = self._show(rows, results)
         step.terminated[rows] = [result.terminated for result in results]
         step.truncated[rows] = [result.truncated > result.terminated for result in results]
@@ -78,7 +84,7 @@ class Pool(BatchedEnv):
     @override
     def state_dict(self) -> dict[str, Any]:
         episodes = [
-            [[seed, np.asarray(actions, np.int16)] for seed, actions in own]
+            [[seed, np.asarray(actions, self._dtype)] for seed, actions in own]
             for own in self._episodes
         ]
         return {"episodes": episodes, "digests": self._digests(np.arange(self.games))}
@@ -104,7 +110,7 @@ class Pool(BatchedEnv):
 
     def _begin(self, row: int, seed: int) -> Result:
         if own := self._episodes[row]:
-            own[-1] = own[-1][0], np.array(own[-1][1], np.int16)
+            own[-1] = own[-1][0], np.array(own[-1][1], self._dtype)
         own.append((seed, []))
         return self._interface.reset(self.envs[row], seed)
 
@@ -126,9 +132,8 @@ class Pool(BatchedEnv):
                 self.is_over[row] = has_ended or len(actions) >= self._horizon.steps
         return shown is not None and self._digests(np.array([row])) == [digest]
 
-    def _native(self, numbers: np.ndarray) -> list[Sequence[Any]]:
-        each = zip(self.members.actions, numbers.T, strict=True)
-        return list(zip(*(actions.native(own) for actions, own in each), strict=True))
+    def _native(self, actions: np.ndarray) -> list[Sequence[Any]]:
+        return list(zip(*self.members.native(actions), strict=True))
 
     def _each(
         self, rows: list[int], call: Callable[[int, Any], Result], arguments: list[Any]
@@ -143,7 +148,14 @@ class Pool(BatchedEnv):
         old = self._latest
         step = TimeStep(old.observation.copy(), mask=old.mask.copy(), alive=old.alive.copy())
         clock = np.array([len(own[-1][1]) if own else 0 for own in self._episodes])
-        self._latest = step = step._replace(clock=clock).filled(self.members.most_actions)
+        step = step._replace(state=old.state.copy(), clock=clock)
+        self._latest = step = step.filled(self.members.most_actions)
+        for row, result in zip(rows, results, strict=True) if step.state.size else ():
+            # Once a game has ended, some environments have no state. The one before then stands.
+            has_ended = result.terminated or result.truncated
+            with suppress(Exception) if has_ended else self._naming(lambda row=row: row):
+                shape, state = self._interface.state_shape, read_state(self.envs[row])
+                step.state[row] = check.numbers([state], shape, "state()")
         try:
             read(self._interface, results, step, rows)
         except Mismatch:  # Find the game. What one shows after it has terminated is never used.
@@ -189,14 +201,15 @@ class Pool(BatchedEnv):
 def blank(interface: Single, games: int) -> TimeStep:
     members = interface.members
     observation = np.zeros((games, len(members), members.most_numbers), members.dtype)
-    return TimeStep(observation).filled(members.most_actions)
+    state = np.zeros((games, math.prod(interface.state_shape)), np.float32)
+    return TimeStep(observation, state=state).filled(members.most_actions)
 
 
 def read(interface: Single, results: list[Result], step: TimeStep, rows: list[int]) -> None:
     """Checks the results, and writes them into those `rows` of `step`."""
     members = interface.members
     step.observation[rows], step.alive[rows] = 0, False
-    step.mask[rows] = np.arange(members.most_actions) == 0
+    step.mask[rows] = members.heads.mask(None)
     for m, (observed, acted) in enumerate(zip(members.observations, members.actions, strict=True)):
         if results and len(results[0].rewards):
             rewards, key = [result.rewards[m] for result in results], interface.key("reward", m)
@@ -211,10 +224,11 @@ def read(interface: Single, results: list[Result], step: TimeStep, rows: list[in
         places, seen = np.array([own[0] for own in there]), [own[1] for own in there]
         key = interface.key("observation", m)
         step.observation[places, m, : observed.width] = check.rows(observed, seen, key)
-        step.alive[places, m] = step.mask[places, m, : acted.count] = True
-        if masks := {row: x for row, *own in there if (x := _mask_in(*own)) is not None}:
-            key = interface.key("action_mask", m)
-            step.mask[list(masks), m, : acted.count] = check.allowed(acted, [*masks.values()], key)
+        step.alive[places, m], step.mask[places, m] = True, members.masks[m]
+        masks = {row: x for row, *own in there if (x := _mask_in(*own)) is not None}
+        if masks and acted.sizes:
+            allowed = check.allowed(acted, [*masks.values()], interface.key("action_mask", m))
+            step.mask[np.array(list(masks))[:, None], m, members.heads.columns(acted)] = allowed
 
 
 def _must_see(result: Result) -> bool:

@@ -67,8 +67,9 @@ class Vmas(BatchedEnv):
         return TimeStep(seen, torch.stack(rewards, dim=1), ends, truncated, info=info)
 
     @staticmethod
-    def join(actions: np.ndarray) -> list[torch.Tensor]:
-        return [torch.tensor(own)[:, None] for own in actions.T]
+    def join(actions: Any) -> list[torch.Tensor]:
+        each = actions if isinstance(actions, list) else actions.swapaxes(0, 1)
+        return [torch.tensor(own).reshape(len(own), -1) for own in each]
 
     @override
     def render(self) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..episodes import play, random_actions, tally
+from ..actions import random_actions
+from ..episodes import play, tally
 from .env import CombatBatch
 from .game import ATTACK, IDLE, CombatGames
 

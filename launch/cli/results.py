@@ -113,7 +113,7 @@ def watch(
 
 
 def _names(run: str) -> list[str]:
-    from ...agents.rl.saved_policies import saved_policies
+    from ...agents.rl.policies.saved import saved_policies
 
     return list(saved_policies(RunFolder.open(run).path))
 

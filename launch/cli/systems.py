@@ -60,7 +60,10 @@ def _as_click(name: str, by_system: dict[str, Option]) -> click.Option:
         by_help.setdefault(option.help, []).append(system)
     text = " ".join(f"{', '.join(systems)}: {said}" for said, systems in by_help.items())
     flag = f"--{name.replace('_', '-')}"
-    return click.Option([flag], type=_type(first), metavar=first.metavar, help=text)
+    is_many = first.type == "lists"
+    return click.Option(
+        [flag], type=_type(first), metavar=first.metavar, help=text, multiple=is_many
+    )
 
 
 def _type(option: Option) -> Any:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ...agents import Budget
+from ...agents.source.paths import inside
 from ...broker.errors import BadInput, suggest
 from ..storage.files import read_toml
-from ..storage.folder import PathLike
+from ..storage.folder import PathLike, RunFolder
 from ..storage.sources import beside
 from . import systems
 from .presets import over_preset, read_preset
-from .probe import count_members
+from .probe import probe
 from .rules import check_combinations
 from .topology import Topology, look_up
 
@@ -41,24 +42,30 @@ def build_topology(
     for name, value in options.items():
         if name not in keys:
             raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
-        assign(tables, keys[name], value)
+        is_lists = system and name in system.options and system.options[name].type == "lists"
+        assign(tables, keys[name], _read_lists(name, value) if is_lists else value)
     cases = tables.pop("when", {}) if system else {}
     for key, value in given.items():
         _check_role(key, tables)
         assign(tables, key, _from_here(value) if key.endswith(".class") else value)
     for key, value in _that_hold(cases, tables):
-        if key not in given:
+        if key not in given and key not in map(keys.get, options):
             assign(tables, key, value)
     code = [
         *code,
         *(file for key in _keys_that_name_code() for file in _plug_in(tables, key, home)),
+        *_weights_to_start_from(tables, home),
     ]
     if code and isinstance(listed := tables.get("code", []), list):
         tables["code"] = [*listed, *(str(Path(p).absolute()) for p in code)]
     check_combinations(tables)
-    if _needs_member_count(tables):
+    if _needs_probe(tables):
         paths = [home / path for path in tables.get("code", [])]
-        assign(tables, "play.members", count_members(tables["env"], paths))
+        owner = systems.system_of(tables)
+        for key, value in probe(
+            owner.probe if owner else systems.DEFAULT_PROBE, tables, paths
+        ).items():
+            assign(tables, key, value)
     try:
         topology = Topology.from_tables(tables)
     except BadInput as error:
@@ -181,10 +188,41 @@ def _plug_in(tables: dict[str, Any], key: str, home: Path) -> list[Path]:
     return [path]
 
 
-def _needs_member_count(tables: dict[str, Any]) -> bool:
-    entries = tables.get("agents")
+def _weights_to_start_from(tables: dict[str, Any], home: Path) -> list[Path]:
+    """A run's own config.toml already lists its copies of them."""
+    options = (option for system in systems.all_systems() for option in system.options.values())
+    runs = {look_up(tables, option.setting) for option in options if option.names_run} - {None}
+    if any(str(path).endswith(".pt") for path in tables.get("code", ())):
+        return []
+    files = []
+    for run in map(str, runs):
+        folder = RunFolder.open(run if Path(run).exists() else home / run)
+        if not (found := sorted(folder.policies.glob("*.pt"))):
+            raise BadInput(f"{run} holds no saved policy to start from")
+        files += [inside(folder.path, file.relative_to(folder.path)) for file in found]
+    return files
+
+
+def _read_lists(option: str, value: Any) -> dict[str, list[str]]:
+    """From words NAME=VALUE or, in Python, a dict."""
+    if isinstance(value, Mapping):
+        return {name: [own] if isinstance(own, str) else list(own) for name, own in value.items()}
+    table: dict[str, list[str]] = {}
+    for word in [value] if isinstance(value, str) else value:
+        name, _, own = (part.strip() for part in word.partition("="))
+        if not name or not own:
+            raise BadInput(f"--{option} needs NAME=VALUE, not {word!r}")
+        table.setdefault(name, []).append(own)
+    return table
+
+
+def _needs_probe(tables: dict[str, Any]) -> bool:
+    """Whether a setting is missing that counts an entry, or that the system leaves to its probe."""
+    entries, system = tables.get("agents"), systems.system_of(tables)
     counts = [look_up(e, "count") for e in entries.values()] if isinstance(entries, dict) else []
-    return "play.members" in counts and not look_up(tables, "play.members") and "env" in tables
+    keys = [count for count in counts if str(count).startswith("play.")]
+    keys += system.probed if system and look_up(tables, "env.id") else ()
+    return "env" in tables and not all(look_up(tables, key) for key in keys)
 
 
 def _from_here(target: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from ..storage.files import read_toml
 
 DECLARATION = "system.toml"
+DEFAULT_PROBE = "agentctl.agents.rl.probes:members"
 _AGENTS = Path(__file__).parents[2] / "agents"
 
 
@@ -20,12 +21,15 @@ class Option(NamedTuple):
     setting: str
     help: str
     metavar: str | None = None
-    type: Literal["text", "int", "float"] = "text"
+    type: Literal["text", "int", "float", "lists"] = "text"
+    """`lists` is a table of lists, which each use of the option adds to with NAME=VALUE."""
     min: float | None = None
     max: float | None = None
     choices: Sequence[str] = ()
     names_code: bool = False
     """The value may name something in a user's file, which the run then stores."""
+    names_run: bool = False
+    """The value is another run's folder, whose weights the run then stores."""
 
 
 class Rule(NamedTuple):
@@ -75,6 +79,10 @@ class System(NamedTuple):
     refused: Sequence[Rule] = ()
     optimum: str | None = None
     """`module:function`, from the tables of a run on the built-in game to its best score."""
+    probe: str = DEFAULT_PROBE
+    """`module:function`, from the tables of a run to the settings that its environment decides."""
+    probed: Sequence[str] = ()
+    """Settings that only the probe gives, besides those that count an entry."""
     communicating: Communicating | None = None
     figures: Mapping[str, LinkFigure] = {}
     units: Mapping[str, str] = {}

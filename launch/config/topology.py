@@ -51,7 +51,7 @@ class Entry(Section):
 
     target: Annotated[str, AfterValidator(check_target)] = Field(alias="class")
     count: int | str = 1
-    """A number, or the key of the setting that holds it."""
+    """A number, or the key of a setting that holds it, or of a table with so many entries."""
     numbered: bool = False
     """Whether a lone agent is `NAME-1` too."""
     device: Annotated[str, AfterValidator(check_device)] | None = None
@@ -179,7 +179,7 @@ class Topology(Section):
         if isinstance(count, str):
             if (found := look_up(self.tables(), count)) is None:
                 raise BadInput(f"{key} = {count!r}: give a number, unquoted, or the key of one")
-            key, count = count, found
+            key, count = count, len(found) if isinstance(found, dict) else found
         if type(count) is not int or count < 1:
             raise BadInput(f"{key} = {count!r}: it must be a whole number, 1 or more")
         return count

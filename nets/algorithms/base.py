@@ -33,23 +33,26 @@ _MODELESS = {nn.Sequential, nn.ModuleList, nn.Identity, nn.Linear, nn.ReLU, nn.F
 _MODELESS |= {OneHot, SpaceEncoder, Squash}
 
 
-class Algorithm[Settings: AlgorithmSettings]:
+class Algorithm[Own: AlgorithmSettings]:
     """`net` is the network being trained, and `policy` is the one to evaluate and save.
 
     A subclass is built as `Class(net, settings, device)`, and writes `learn`. `PARTS` names its
     attributes that have a `state_dict`, and `COUNTERS` the others that it needs saved.
     """
 
+    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    needs_shared_reward = False
+    """It has one value for the whole team."""
     gives_values: ClassVar[bool] = False
     """The outputs are Q-values, to act ε-greedily on. Otherwise they are logits, to sample from."""
     PARTS: ClassVar[tuple[str, ...]] = ("policy", "net", "optimiser")
     COUNTERS: ClassVar[tuple[str, ...]] = ("updates",)
 
     def __init__(
-        self, net: nn.Module, settings: Settings, device: str, also_train: nn.Module | None = None
+        self, net: Any, settings: Own, device: str, also_train: nn.Module | None = None
     ) -> None:
         self.settings, self.device = settings, device
-        self.net = net.to(device).eval()
+        self.net: Any = net.to(device).eval()
         self.policy = self.frozen_copy() if settings.average_over else self.net
         trained = [*net.parameters(), *(also_train.parameters() if also_train else ())]
         self.optimiser = Optimiser(trained, settings.optimiser, settings.clip_gradients)
@@ -82,16 +85,23 @@ class Algorithm[Settings: AlgorithmSettings]:
             self.pull(self.policy, 1 / min(1 + self.updates / 10, self.settings.average_over))
         return value
 
-    def frozen_copy(self) -> nn.Module:
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """Gives a saved policy's weights to the network, and to each copy of it."""
+        for name in self.PARTS:
+            if type(part := getattr(self, name)) is type(self.net):
+                part.load_state_dict(weights)
+
+    def frozen_copy(self) -> Any:
         return copy.deepcopy(self.net).requires_grad_(False)
 
     @torch.no_grad()
-    def pull(self, follower: nn.Module, share: float) -> None:
-        """Moves a copy of the network that share of the way to it."""
-        for behind, ahead in zip(follower.parameters(), self.net.parameters(), strict=True):
-            behind.lerp_(ahead, share)
-        for behind, ahead in zip(follower.buffers(), self.net.buffers(), strict=True):
-            behind.copy_(ahead)
+    def pull(self, follower: nn.Module, share: float, leader: nn.Module | None = None) -> None:
+        """Moves a copy of the network, or of another `leader`, that share of the way to it."""
+        ahead: nn.Module = leader or self.net
+        for own, theirs in zip(follower.parameters(), ahead.parameters(), strict=True):
+            own.lerp_(theirs, share)
+        for own, theirs in zip(follower.buffers(), ahead.buffers(), strict=True):
+            own.copy_(theirs)
 
     def tensor(self, array: np.ndarray | Tensor) -> Tensor:
         tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)

@@ -8,8 +8,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from ...envs.episodes import Trajectory
-from ..replay import Batch, Replay, transitions
+from ..replay import Batch, Replay
 from .base import Algorithm, AlgorithmSettings
 from .losses import FORBIDDEN, action_gap, chosen, conservative_penalty, td_target
 from .memo import Memo
@@ -46,23 +45,26 @@ class DQNSettings(AlgorithmSettings, frozen=True):
         return self
 
 
-class DQN(Algorithm[DQNSettings]):
+class DQN[Own: DQNSettings = DQNSettings](Algorithm[Own]):
     """The caller acts on `values`, fills `replay`, and passes minibatches to `update`.
 
     The network returns [B, A] or, with heads, [B, H, A]. `losses` says what those mean.
     """
 
+    Settings = DQNSettings
     gives_values = True
     PARTS = (*Algorithm.PARTS, "target", "replay", "memo")
     COUNTERS = (*Algorithm.COUNTERS, "episodes", "mean_reward", "reward_unit")
 
-    def __init__(self, net: nn.Module, settings: DQNSettings, device: str) -> None:
-        super().__init__(net, settings, device)
+    def __init__(
+        self, net: nn.Module, settings: Own, device: str, also_train: nn.Module | None = None
+    ) -> None:
+        super().__init__(net, settings, device, also_train)
         self.target = self.frozen_copy()
         on_cpu = device == "cpu"
         self.replay = Replay(settings.replay, settings.replay_bytes, None if on_cpu else device)
         self.memo, self._remembers = Memo(), settings.remember_targets and on_cpu
-        self.episodes = 0
+        self.episodes, self.rows_per_batch = 0, settings.batch
         self.mean_reward = 0.0
         self.reward_unit = 1.0
         """Rewards are divided by it, before `reward_scale`."""
@@ -70,7 +72,7 @@ class DQN(Algorithm[DQNSettings]):
     @property
     def updates_due(self) -> int:
         """How many to make for one step of the games: none until there is a batch to draw."""
-        is_ready = len(self.replay) >= self.settings.batch or self.replay.is_full
+        is_ready = len(self.replay) >= self.rows_per_batch or self.replay.is_full
         return self.settings.updates_per_step if is_ready else 0
 
     def values(self, observation: np.ndarray) -> np.ndarray:
@@ -80,7 +82,7 @@ class DQN(Algorithm[DQNSettings]):
             return (q if q.ndim == 2 else q.sum(dim=1)).cpu().numpy()
 
     def sample(self, rng: np.random.Generator) -> Batch:
-        batch = self.replay.sample(self.settings.batch, rng)
+        batch = self.replay.sample(self.rows_per_batch, rng)
         if self.settings.centre_rewards:
             error = float(self._scaled(batch["reward"]).mean()) - self.mean_reward
             self.mean_reward += error / min(self.updates + 1, 100)
@@ -96,42 +98,37 @@ class DQN(Algorithm[DQNSettings]):
         self.replay.add(batch if valid.all() else {key: x[valid] for key, x in batch.items()})
         self.count_episodes(int(ended.sum()))
 
-    @override
-    def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
-        """Each member is a head, and an observation is the frames that a decision depends on."""
-        frames, steps, losses = trajectory.frames, trajectory.action.shape[1], []
-        window = frames.shape[1] - steps
-        for t in range(steps):
-            before, after = frames[:, t : t + window], frames[:, t + 1 : t + 1 + window]
-            step = trajectory.action[:, t], trajectory.reward[:, t], trajectory.terminated[:, t]
-            batch = transitions(before, *step, after)
-            self.remember(batch, trajectory.valid[:, t], trajectory.ended[:, t])
-            losses += self.practise(rng).values()
-        return {"loss": sum(losses) / len(losses)} if losses else {}
-
     def update(self, batch: Batch) -> float:
         """One step of gradient descent. Returns the loss."""
-        settings, a_tm1 = self.settings, self.tensor(batch["action"]).long()
-        with self.training():
-            q_tm1 = self._q(self.net, batch["observation"], batch.get("allowed"))
         # The first copy comes after a forward pass, which may fit the network's input.
-        if self.updates % (settings.copy_every_updates or math.inf) == 0:
-            self._copy(1)
-        loss = (chosen(q_tm1, a_tm1) - self.targets(batch)).square()
-        if settings.conservatism:
-            goes_on = self.tensor(~batch["terminated"][:, None])
-            loss = loss + settings.conservatism * goes_on * conservative_penalty(q_tm1, a_tm1)
-        value = self.descend(loss.mean())
-        if settings.soft_copy:
-            self._copy(settings.soft_copy)
+        with self.training():
+            predicted = self.predict(batch)
+        if self.updates % (self.settings.copy_every_updates or math.inf) == 0:
+            self.copy_to_target(1)
+        value = self.descend(self.loss(predicted, batch))
+        if self.settings.soft_copy:
+            self.copy_to_target(self.settings.soft_copy)
         return value
+
+    def predict(self, batch: Batch) -> Any:
+        return self._q(self.net, batch["observation"], batch.get("allowed"))
+
+    def loss(self, q_tm1: Any, batch: Batch, /) -> Tensor:
+        a_tm1 = self.tensor(batch["action"]).long()
+        loss = (chosen(q_tm1, a_tm1) - self.targets(batch)).square()
+        if weight := self.settings.conservatism:
+            goes_on = self.tensor(~batch["terminated"][:, None])
+            loss = loss + weight * goes_on * conservative_penalty(q_tm1, a_tm1)
+        return loss.mean()
+
+    def rewards(self, batch: Batch) -> Tensor:
+        return self.tensor((self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32))
 
     @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
         """What each head's value of each transition's action should be, [B, H]."""
         settings, goes_on = self.settings, self.tensor(~batch["terminated"][:, None])
-        r_t = (self._scaled(batch["reward"]) - self.mean_reward).astype(np.float32)
-        r_t, a_tm1 = self.tensor(r_t.reshape(len(r_t), -1)), self.tensor(batch["action"]).long()
+        r_t, a_tm1 = self.rewards(batch).view(len(goes_on), -1), self.tensor(batch["action"]).long()
         following = batch["next"], batch.get("next_allowed")
         q_t = self._q(self.target, *following)
         chooser_t = self._q(self.net, *following) if settings.double else q_t
@@ -144,7 +141,7 @@ class DQN(Algorithm[DQNSettings]):
     def count_episodes(self, ended: int) -> None:
         every = self.settings.copy_every_episodes
         if every and (self.episodes + ended) // every > self.episodes // every:
-            self._copy(1)
+            self.copy_to_target(1)
         self.episodes += ended
 
     @override
@@ -153,7 +150,7 @@ class DQN(Algorithm[DQNSettings]):
         defaults = {"memo": Memo().state_dict(), "reward_unit": self.reward_unit}
         super().load_state_dict(defaults | state)
 
-    def _copy(self, share: float) -> None:
+    def copy_to_target(self, share: float) -> None:
         self.pull(self.target, share)
         self.memo.clear()
 

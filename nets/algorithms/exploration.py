@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from ...envs.episodes import random_actions
+from ...envs.actions import Heads, random_actions
+from .losses import FORBIDDEN
 
 SAMPLED_EPSILON = 0.05  # What "sampled" means for Q-values, as in DQN's own evaluation.
 
@@ -53,3 +54,14 @@ def choose(
     if epsilon is None:  # The best of the logits plus Gumbel noise is such a draw.
         return best(outputs + rng.gumbel(size=outputs.shape).astype(np.float32), allowed)
     return epsilon_greedy(best(outputs, allowed), allowed, epsilon, rng)
+
+
+def choose_all(
+    heads: Heads, outputs: np.ndarray, epsilon: float | None, rng: np.random.Generator
+) -> np.ndarray:
+    """`choose` for each head. With no `epsilon`, continuous numbers are drawn as well."""
+    logits, mean, log_std = heads.split(outputs)
+    choices = choose(logits, logits > FORBIDDEN, epsilon, rng)
+    if heads.numbers and epsilon is None:
+        mean = mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+    return heads.join(choices, mean)

@@ -57,7 +57,7 @@ def reward_unit(rewards: np.ndarray, gamma: float) -> float:
 
 
 def lambda_returns(r_t: Tensor, discount_t: Tensor, v_t: Tensor, lam: float) -> Tensor:
-    """The λ-return from each step. All are [B, T], and `v_t` is the value after the step."""
+    """The λ-return from each step. All are [B, T, ...], and `v_t` is the value after the step."""
     returns, following = [], v_t[:, -1]
     immediate, carried = r_t + discount_t * (1 - lam) * v_t, discount_t * lam
     for t in reversed(range(r_t.shape[1])):
@@ -68,3 +68,8 @@ def lambda_returns(r_t: Tensor, discount_t: Tensor, v_t: Tensor, lam: float) -> 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """PPO's objective, which gains nothing from moving a probability by more than `clip`."""
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def weighted_mean(x: Tensor, counts: Tensor) -> Tensor:
+    """The mean of `x` where `counts` is true."""
+    return (x * (counts / counts.sum().clamp(min=1))).sum()

@@ -1,10 +1,11 @@
-"""Proximal policy optimisation (Schulman et al., 2017) for a team with one advantage.
+"""Proximal policy optimisation (Schulman et al., 2017), as MAPPO and IPPO both use it.
 
-It departs from the usual recipe in making one pass over the data unless told otherwise, a few whole
-games at a time. The values, and so the advantages, come from the same forward pass as the loss.
+It departs from the usual recipe in two ways. A minibatch is a few whole games, and its advantages
+come from the same forward pass as its loss. Rewards have a fixed scale, so values are neither
+normalised nor clipped.
 """
 
-from typing import override
+from typing import NamedTuple, override
 
 import numpy as np
 import torch
@@ -12,9 +13,10 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from ...envs.episodes import Trajectory
-from ..models.team import Decision, TeamNet, mlp
+from ..models.team import TeamNet
 from .base import Algorithm, AlgorithmSettings
-from .losses import clipped_surrogate, lambda_returns
+from .distribution import Distribution
+from .losses import clipped_surrogate, lambda_returns, weighted_mean
 
 
 class PPOSettings(AlgorithmSettings, frozen=True):
@@ -26,71 +28,71 @@ class PPOSettings(AlgorithmSettings, frozen=True):
     passes: PositiveInt = 1
     """Over each rollout. More suit an environment whose steps cost more than learning does."""
     value_weight: PositiveFloat = 0.5
+    share_trunk: bool = True
+    """The critic reads the policy's last hidden layer, in place of the observations."""
     bfloat16: bool = True
     """Train in it, where the processor has it. The weights and the controllers stay float32."""
 
 
-class Critic(nn.Module):
-    """The team's value, from its members' hidden layers and the state of the whole game."""
+class Terms(NamedTuple):
+    value_loss: Tensor
+    policy_loss: Tensor
+    entropy: Tensor
 
-    def __init__(self, hidden: int, state: int) -> None:
-        super().__init__()
-        self.layers, self.value = mlp(hidden + state, 128, 64), nn.Linear(64, 1)
 
-    @override
-    def forward(self, decision: Decision, state: Tensor) -> Tensor:
-        shares = decision.alive.unsqueeze(3) / decision.alive.shape[2]
-        pooled = (decision.hidden * shares.to(decision.hidden.dtype)).sum(dim=2)
-        hidden = self.layers(torch.cat([pooled, state.to(pooled.dtype)], dim=2))
-        with torch.autocast(hidden.device.type, enabled=False):  # Advantages are small differences.
-            return self.value(hidden.float()).squeeze(2)
+def ppo_terms(
+    pi_tm1: Distribution,
+    v: Tensor,
+    acting: Tensor,
+    steps: Trajectory[Tensor],
+    settings: PPOSettings,
+) -> Terms:
+    """`steps` holds tensors. `v` is [G, T + 1, N or 1], and `acting` [G, T, N] says who acted."""
+    valid, v_tm1, v_t = steps.valid[..., None], v[:, :-1], v[:, 1:].detach()
+    # The return of a step that is not valid is its own value.
+    r_t = torch.where(valid, steps.reward, v_tm1.detach())
+    discount_t = settings.gamma * (valid & ~steps.terminated[..., None])
+    error = lambda_returns(r_t, discount_t, v_t, settings.lam) - v_tm1
+    advantage = (error - error.mean()).detach() / (error.detach().std(correction=0) + 1e-6)
+    ratio = (pi_tm1.log_probability(steps.action) - steps.log_probability).exp()
+    gain = weighted_mean(clipped_surrogate(ratio, advantage, settings.clip), acting & valid)
+    return Terms(error.square().mean(), -gain, weighted_mean(pi_tm1.entropy(), acting & valid))
 
 
 class PPO(Algorithm[PPOSettings]):
+    """A subclass gives the critic, which maps a `Decision` and the state to [G, T, N or 1]."""
+
+    Settings = PPOSettings
     PARTS = (*Algorithm.PARTS, "critic")
 
     def __init__(self, net: TeamNet, settings: PPOSettings, device: str) -> None:
-        self.team = net
         self._bfloat16 = settings.bfloat16 and _has_bfloat16(device)
-        self.critic = Critic(net.head.in_features, net.senses.state_size).to(device)
+        self.critic = self.make_critic(net, settings).to(device)
         super().__init__(net, settings, device, also_train=self.critic)
+
+    def make_critic(self, net: TeamNet, settings: PPOSettings) -> nn.Module:
+        raise NotImplementedError
 
     @override
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
-        settings, count, terms = self.settings, len(trajectory.action), []
+        settings, count, log = self.settings, len(trajectory.action), []
         games = np.concatenate([rng.permutation(count) for _ in range(settings.passes)])
         for start in range(0, len(games), settings.games_per_batch):
             rows = games[start : start + settings.games_per_batch]
-            batch = [self.tensor(x[rows]) for x in trajectory if isinstance(x, np.ndarray)]
-            error, gain, entropy = self._terms(*batch)
-            bonus = settings.entropy * self.cooling * entropy
-            self.descend(settings.value_weight * error - gain - bonus)
-            terms.append(torch.stack([error, -gain, entropy]).detach())
-        means = torch.stack(terms).mean(dim=0).tolist()
-        return dict(zip(("value_loss", "policy_loss", "entropy"), means, strict=True))
+            terms = self.terms(trajectory.apply(lambda x, rows=rows: self.tensor(x[rows])))
+            bonus = settings.entropy * self.cooling * terms.entropy
+            self.descend(settings.value_weight * terms.value_loss + terms.policy_loss - bonus)
+            log.append(torch.stack(terms).detach())
+        return dict(zip(Terms._fields, torch.stack(log).mean(dim=0).tolist(), strict=True))
 
-    def _terms(self, *batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The critic's squared error, the clipped objective, and the policy's entropy."""
-        frames, state, action, log_probability, reward, terminated, _, valid = batch
+    def terms(self, steps: Trajectory[Tensor]) -> Terms:
         precision = torch.autocast(torch.device(self.device).type, torch.bfloat16, self._bfloat16)
         with self.training(), precision:
-            decision = self.team.unroll(frames)
-            v = self.critic(decision, state)
-        # The return of a step that is not valid is its own value.
-        r_t = reward.mean(dim=2).where(valid, v[:, :-1].detach())
-        discount_t = self.settings.gamma * (valid & ~terminated)
-        error = lambda_returns(r_t, discount_t, v[:, 1:].detach(), self.settings.lam) - v[:, :-1]
-        advantage = (error - error.mean()).detach() / (error.detach().std(correction=0) + 1e-6)
-
+            decision = self.net.unroll(steps.frames, steps.memory)
+            v = self.critic(decision, steps.state)
         # The last frame is there for its value alone.
-        log_pi = decision.outputs[:, :-1].log_softmax(dim=3)
-        taken = log_pi.gather(3, action.long().unsqueeze(3)).squeeze(3)
-        ratio = (taken - log_probability).exp()
-        acting = decision.alive[:, :-1] & valid.unsqueeze(2)
-        shares = acting / acting.sum().clamp(min=1)
-        gain = (shares * clipped_surrogate(ratio, advantage.unsqueeze(2), self.settings.clip)).sum()
-        entropy = -(shares * (log_pi.exp() * log_pi).sum(dim=3)).sum()
-        return error.square().mean(), gain, entropy
+        pi_tm1 = Distribution(self.net.heads, decision.outputs[:, :-1])
+        return ppo_terms(pi_tm1, v, decision.alive[:, :-1], steps, self.settings)
 
 
 def _has_bfloat16(device: str) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ...envs.combat.env import STATE_SIZE
 from ...envs.combat.game import ATTACK, OWN, Rules
 from ...envs.spaces import MASK, Members
-from .members import MemberEncoder
+from .member_encoders import MemberEncoder
 
 
 class Flat(MemberEncoder):

@@ -8,7 +8,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from ...envs.spaces import Space, leaves, parts, row_type
+from ...envs.parts import Space, leaves, parts
+from ...envs.spaces import row_type
 
 _LEAST_SIDE = 16  # A smaller picture is read as a vector.
 
@@ -32,7 +33,7 @@ class SpaceEncoder(nn.Module):
         self.features: int = self(self.mean[None]).shape[1]
 
     def fit(self, sample: np.ndarray) -> None:
-        columns = (torch.tensor(sample, dtype=self.mean.dtype), self.mean, self.scale)
+        columns = (torch.tensor(sample).to(self.mean), self.mean, self.scale)
         pieces = zip(self._leaves, *(x.split(self._widths, -1) for x in columns), strict=True)
         for leaf, values, mean, scale in pieces:
             if isinstance(leaf, spaces.Box) and len(values):

@@ -124,3 +124,7 @@ def build_network(
 def dense(*sizes: int) -> list[nn.Module]:
     """With a ReLU after every layer."""
     return [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ReLU())]
+
+
+def mlp(*sizes: int) -> nn.Sequential:
+    return nn.Sequential(*dense(*sizes))

@@ -1,117 +1,92 @@
-"""One network for every member of a team, in two halves with the talk between them.
+"""A whole team's networks, unrolled with gradients flowing through the messages and through time.
 
 A frame is a member's view and then, for each sender, whether the channel let it hear that one in
-that step. Shapes: G games, T steps, N members, R rows, A actions.
+that step. Shapes: G games, T steps, N members.
 """
 
-from typing import NamedTuple, override
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ...envs.spaces import ALIVE, INDEX
-from ..algorithms.losses import FORBIDDEN
-from .communication import Comm
-from .members import MemberEncoder
-from .networks import dense
+from ...envs.spaces import ALIVE, CLOCK
+from .member import Layers, MemberNet
+from .member_encoders import MemberEncoder
 
 
 class Decision(NamedTuple):
-    """Each array is [G, T, N, ...]."""
+    """Each array is [G, T, N, ...], unless it says otherwise."""
 
     alive: Tensor
     outputs: Tensor
-    """For each action, a value for DQN or a logit for PPO."""
+    """Q-values or logits, and means and log standard deviations, as `Heads` lays them out."""
     hidden: Tensor
+    inputs: Tensor
+    """Each member's observation, as features."""
+    clock: Tensor
     hearing: tuple[Tensor, Tensor, Tensor]
     """What `Comm.receive` was given, with the first three axes as one."""
+    memory: Tensor
+    """[G, N, M]: what `unroll` takes for frames that begin one step later."""
 
 
-def mlp(*sizes: int) -> nn.Sequential:
-    return nn.Sequential(*dense(*sizes))
-
-
-class TeamNet(nn.Module):
-    """A controller calls `speak` and `decide`, with the wire between. `unroll` does both for a
-    whole team, with gradients flowing through the messages."""
+class TeamNet(MemberNet):
+    """It is every member's network if they share parameters, and otherwise the first member's."""
 
     delays: Tensor
 
-    def __init__(
-        self,
-        inputs: MemberEncoder,
-        comm: Comm,
-        encoder: list[int],
-        hidden: int,
-        delays: Tensor,
-        own_encoder: nn.Module | None = None,
-    ) -> None:
-        """`delays` is [receiver, sender], in steps."""
-        super().__init__()
-        self.senses = inputs  # Stored weights have this name, as the setting does.
-        self.comm, self.members = comm, len(delays)
-        self.set_delays(delays)
-        comm.located = inputs.located
-        if comm.raw:
-            self.trunk = mlp(self.members * inputs.features, *encoder, hidden)
-        else:
-            self.encoder = mlp(inputs.features, *encoder) if own_encoder is None else own_encoder
-            f = torch.zeros(1, comm.features)
-            messages = comm.transmit(f)[0].unsqueeze(1).repeat(1, self.members, 1)
-            context = comm.receive(f, messages, torch.ones(1, self.members, dtype=torch.bool))
-            self.trunk = mlp(comm.features + context.shape[1], hidden)
-        self.head = nn.Linear(hidden, inputs.outputs * (self.members if comm.raw else 1))
+    def __init__(self, inputs: MemberEncoder, layers: Sequence[Layers], rows: list[int]) -> None:
+        """`layers` has one entry, or one for each member. `rows` are their places in the game."""
+        super().__init__(inputs, layers[0])
+        self.others = nn.ModuleList(MemberNet(copy.deepcopy(inputs), own) for own in layers[1:])
+        self._rows = rows
 
     def set_delays(self, delays: Tensor) -> None:
-        self.register_buffer("delays", delays, persistent=False)
+        """In steps, for all the game's members: [receiver, sender]."""
+        own = delays[self._rows][:, self._rows].to(self.head.weight.device)
+        self.register_buffer("delays", own, persistent=False)
         self.longest_delay = int(delays.max())
-        """How many earlier steps a decision can depend on."""
+        """How many earlier frames `unroll` takes."""
 
-    def speak(self, view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Views [R, width] to their features, their messages, and whether each is sent."""
-        if self.comm.raw:
-            f = view
-        else:
-            features = self.senses(view)
-            position = features[:, features.shape[1] - self.senses.located :]
-            f = self.encoder(features)
-            f = torch.cat([f, position.to(f.dtype)], dim=1)
-        message, gate = self.comm.transmit(f)
-        return f, message, gate.reshape(len(f)) > 0
+    def of(self, member: int) -> Any:
+        return self.others[member - 1] if member and self.others else self
 
-    def decide(
-        self, view: Tensor, f: Tensor, messages: Tensor, heard: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The outputs [R, A], and the last hidden layer."""
-        context = self.comm.receive(f, messages, heard)
-        if self.comm.raw:
-            outputs, hidden = self._jointly(context, view[:, INDEX].long())
-        else:
-            outputs = self.head(hidden := self.trunk(torch.cat([f, context], dim=1)))
-        outputs = self.senses.actions(outputs.float(), view)
-        return outputs.masked_fill(~self.senses.members.allowed(view), FORBIDDEN), hidden
-
-    def unroll(self, frames: Tensor) -> Decision:
+    def unroll(self, frames: Tensor, memory: Tensor) -> Decision:
         """Frames [G, delay + T, N, ...] to the decisions of the last T steps.
 
         The dead are computed too, and ignored: kernels are much faster when shapes do not change.
         """
         views, delivered = frames.split([self.senses.members.width, self.members], dim=3)
         alive, past = views[..., ALIVE] > 0, self.longest_delay
-        f, message, sent = self.speak(views.flatten(0, 2))
-        source = self._sources(alive & sent.view_as(alive), delivered)
+        spoken = self.each(MemberNet.speak, views.flatten(0, 2), memory=memory)
+        inputs, f, _, sent, before = (x.unflatten(0, alive.shape) for x in spoken)
+        source, message = self._sources(alive & sent, delivered), spoken[2]
         messages = nn.functional.pad(message, (0, 0, 0, 1)).index_select(0, source.flatten())
-        f = f.unflatten(0, alive.shape)[:, past:].flatten(0, 2)
-        hearing = (f, messages.unflatten(0, source.shape), source < len(message))
-        results = self.decide(views[:, past:].flatten(0, 2), *hearing)
-        outputs, hidden = (x.unflatten(0, alive[:, past:].shape) for x in results)
-        return Decision(alive[:, past:], outputs, hidden, hearing)
+        hearing = (
+            f[:, past:].flatten(0, 2),
+            messages.unflatten(0, source.shape),
+            source < len(message),
+        )
+        views, alive = views[:, past:], alive[:, past:]
+        chosen = self.each(MemberNet.decide, views.flatten(0, 2), *hearing, memory=memory)
+        outputs, hidden, after = (x.unflatten(0, alive.shape) for x in chosen)
+        memory = torch.cat([before[:, 0], after[:, 0]], dim=2).detach()
+        return Decision(
+            alive, outputs, hidden, inputs[:, past:], views[..., CLOCK], hearing, memory
+        )
 
-    @override
-    def forward(self, frames: Tensor) -> Tensor:
-        """The last step's outputs, [G, N, A]. The dead have 0 for every action."""
-        decision = self.unroll(frames)
-        return (decision.outputs * decision.alive.unsqueeze(3))[:, -1]
+    def each(self, method: Callable[..., Any], *rows: Tensor, memory: Tensor) -> Sequence[Tensor]:
+        """Calls it with each row's own network. The rows go round the members in turn."""
+        if not self.others:
+            return method(self, *rows, memory)
+        count = self.members
+        results = [
+            method(self.of(m), *(x[m::count] for x in rows), memory[:, m : m + 1])
+            for m in range(count)
+        ]
+        return [torch.stack(parts, dim=1).flatten(0, 1) for parts in zip(*results, strict=True)]
 
     def _sources(self, sent: Tensor, delivered: Tensor) -> Tensor:
         """For each receiver, the row of each message that it hears, [G × T × N, N].
@@ -127,13 +102,3 @@ class TeamNet(nn.Module):
         arrives = delivered[:, past:, receiver, sender] > 0
         theirs = rows.where(sent, silence)[:, step, sender].where(arrives, silence)
         return torch.cat([rows[:, past:].unsqueeze(3), theirs], dim=3).flatten(0, 2)
-
-    def _jointly(self, views: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Puts the views [R, N, width] in the team's order, and takes the receiver's outputs."""
-        rows = torch.arange(len(views), device=views.device)
-        order = (
-            torch.arange(self.members, device=views.device) - index.unsqueeze(1)
-        ) % self.members
-        features = self.senses(views[rows.unsqueeze(1), order].flatten(0, 1))
-        hidden = self.trunk(features.view(len(views), self.members * self.senses.features))
-        return self.head(hidden).unflatten(1, (self.members, -1))[rows, index], hidden

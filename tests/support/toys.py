@@ -155,3 +155,23 @@ def leased(kind):
 
 def is_low(observation, reward, terminated, truncated, info):
     return reward < 0
+
+
+class Forgetful(nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = nn.GRUCell(observation_space.shape[0], action_space.n)
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+class Hoarding(nn.Linear):
+    calls = 0
+
+    def __init__(self, observation_space, action_space):
+        super().__init__(observation_space.shape[0], action_space.n)
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) + self.calls

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from ....nets import NetworkSettings
     from ....nets.models.groups import GroupEncoder
-    from ....nets.models.members import MemberEncoder
+    from ....nets.models.member_encoders import MemberEncoder
 
 
 class Task:
@@ -34,9 +34,11 @@ class Task:
     threshold: float | None = None
     """The score at which it counts as solved."""
     usual_games, evaluation_batch = 200, 2000
+    cheap_batch = 32
+    """So many games cost little more than one."""
     state_size = 0
     shaping: tuple[str, ...] = ()
-    """The keys of `info` that `team_reward` reads."""
+    """The keys of `info` that `rewards` reads."""
 
     def __init__(self, name: str, members: Members) -> None:
         self.name, self.members = name, members
@@ -68,15 +70,20 @@ class Task:
 
     # Learning
 
-    def reward_unit(self, gamma: float) -> float:
+    def reward_unit(
+        self, gamma: float, rows: list[int] | None = None, is_own: bool = False
+    ) -> float:
+        """For the mean reward of those members or, if it `is_own`, for each one's."""
         from ....nets.algorithms.losses import reward_unit
 
-        safe = self.survey.reward[~self.survey.fell]
-        return reward_unit(safe if safe.any() else self.survey.reward, gamma)
+        rewards = self.survey.rewards[:, rows or slice(None)]
+        rewards = rewards if is_own else rewards.mean(axis=1)
+        safe = rewards[~self.survey.fell]
+        return reward_unit(safe if safe.any() else rewards, gamma)
 
-    def team_reward(self, trajectory: Trajectory, shaping: float) -> np.ndarray:
-        """[G, T], with that share of any reward that is there only to guide learning."""
-        return trajectory.reward.mean(axis=2)
+    def rewards(self, trajectory: Trajectory, shaping: float) -> np.ndarray:
+        """[G, T, N or 1], with that share of any reward that is there only to guide learning."""
+        return trajectory.reward
 
     def group_rewards(self, step: TimeStep, size: int) -> np.ndarray:
         """[B, N]: what each member reports to the learner of its group of that `size`."""
@@ -103,10 +110,10 @@ class Task:
             raise BadInput(f"the groups of {self.name} would have different spaces: use `up team`")
         return GroupEncoder(self.members, size)
 
-    def member_encoder(self, settings: Any) -> MemberEncoder:
-        from ....nets.models.members import KindEncoder
+    def member_encoder(self, members: Members, settings: Any) -> MemberEncoder:
+        from ....nets.models.member_encoders import KindEncoder
 
-        return KindEncoder(self.members, self.state_size, settings.frame_stacks)
+        return KindEncoder(members, self.state_size, settings.frame_stacks)
 
     # Scoring
 

@@ -15,6 +15,7 @@ from ....envs.episodes import Episodes, Move, Trajectory
 from ....envs.rendering import Scene
 from ....envs.resource.env import ResourceBatch
 from ....envs.resource.solver import known_optimum
+from ....envs.spaces import Members
 from .base import Task
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
     from ....nets import NetworkSettings
     from ....nets.models.groups import GroupEncoder
-    from ....nets.models.members import MemberEncoder
+    from ....nets.models.member_encoders import MemberEncoder
 
 
 class BuiltInTask(Task):
@@ -39,7 +40,7 @@ class BuiltInTask(Task):
         return self.batch(count, rng, self.rules)
 
     @override
-    def reward_unit(self, gamma: float) -> float:
+    def reward_unit(self, gamma: float, rows: Any = None, is_own: bool = False) -> float:
         return 1.0
 
     @override
@@ -147,14 +148,14 @@ class CombatTask(BuiltInTask):
     state_size = STATE_SIZE
 
     @override
-    def team_reward(self, trajectory: Trajectory, shaping: float) -> np.ndarray:
-        return shaping * trajectory.info["hits"] + WIN * trajectory.info["won"]
+    def rewards(self, trajectory: Trajectory, shaping: float) -> np.ndarray:
+        return (shaping * trajectory.info["hits"] + WIN * trajectory.info["won"])[..., None]
 
     @override
-    def member_encoder(self, settings: Any) -> MemberEncoder:
+    def member_encoder(self, members: Members, settings: Any) -> MemberEncoder:
         from ....nets.models.combat import Flat, Grid
 
-        return (Grid if settings.senses == "grid" else Flat)(self.members, self.rules)
+        return (Grid if settings.senses == "grid" else Flat)(members, self.rules)
 
     @override
     def scores(self, episodes: Episodes) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Users' environments as tasks: those that play one game at a time, and batched ones."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, override
@@ -12,6 +13,7 @@ from ....envs.adapters import batched, pool
 from ....envs.adapters.horizon import Horizon
 from ....envs.adapters.instances import Instances
 from ....envs.adapters.interfaces import Single
+from ....envs.adapters.state import find_state
 from ....envs.api import EVALUATION_SEEDS, TRAINING_SEEDS, BatchedEnv, TimeStep
 from ...runtime.closing import close_at_end
 from ...source.loading import trying
@@ -36,16 +38,24 @@ def open_external(env: External, play: Any, fall: str | None) -> Task:
 
 
 class PooledTask(Task):
+    cheap_batch = 1
+
     def __init__(self, name: str, make: Callable[..., Any], play: Any, fall: str | None) -> None:
         self._make, self.fall_rule = make, read_rule(fall) if fall else None
         first = _first_instance(name, make)
         self._horizon = Horizon(name, first, play.horizon)
+        self._joint_actions = getattr(play, "joint_actions", True)
         self._instances = self._keep(name, make, first)
         self._interface = self._instances.interface
         super().__init__(name, self._interface.members)
         self.notices, self.evaluation_batch = self._horizon.notices, min(play.games, 32)
         self.is_single = type(self._interface) is Single
         self.threshold = getattr(getattr(first, "spec", None), "reward_threshold", None)
+        if getattr(play, "global_state", False):
+            self._interface.state_shape, complaint = find_state(first, self._interface)
+            self.state_size = math.prod(self._interface.state_shape)
+            if complaint:
+                self.notices.append(f"state() of {name} {complaint}, so the observations are read")
 
     @override
     def games(
@@ -102,8 +112,7 @@ class PooledTask(Task):
 
     @override
     def write(self, actions: np.ndarray, observation: Any) -> Any:
-        each = zip(self.members.actions, actions.T, strict=True)
-        return self._interface.join([own.native(x)[0] for own, x in each], observation)
+        return self._interface.join([own[0] for own in self.members.native(actions)], observation)
 
     @override
     def game_to_show(self, rng: np.random.Generator) -> BatchedEnv:
@@ -119,7 +128,9 @@ class PooledTask(Task):
 
     def _keep(self, name: str, make: Callable[[], Any], first: Any) -> Instances:
         try:
-            instances = Instances(name, make, first, self._horizon, self.fall_rule)
+            instances = Instances(
+                name, make, first, self._horizon, self.fall_rule, self._joint_actions
+            )
         except Exception:
             close_at_end(first)
             raise
@@ -136,10 +147,14 @@ class BatchedTask(Task):
         self._make, self.fall_rule = make, read_rule(fall) if fall else None
         env = make(1, np.random.default_rng(0))
         self._horizon = Horizon(name, env, play.horizon)
-        self._latest: BatchedEnv | None = batched.Checked(name, env, self._horizon)
+        joint_actions = getattr(play, "joint_actions", True)
+        self._check = partial(
+            batched.Checked, name, horizon=self._horizon, joint_actions=joint_actions
+        )
+        self._latest: BatchedEnv | None = self._check(env)
         close_at_end(self)
         super().__init__(name, self._latest.members)
-        self._native = getattr(env, "join", np.asarray)
+        self._native = getattr(env, "join", lambda actions: actions)
         self.notices, self.evaluation_batch = self._horizon.notices, play.games
         self.notices += getattr(env, "notices", ())
         self.state_size = self._latest.reset(np.ones(1, bool)).state.shape[1]
@@ -147,9 +162,7 @@ class BatchedTask(Task):
     @override
     def games(self, count: int, rng: np.random.Generator, seeds: Any = None) -> BatchedEnv:
         self.close()
-        self._latest = batched.Checked(
-            self.name, self._make(count, rng), self._horizon, self.fall_rule
-        )
+        self._latest = self._check(self._make(count, rng), is_fall=self.fall_rule)
         return self._latest
 
     def close(self) -> None:
@@ -168,7 +181,7 @@ class BatchedTask(Task):
 
     @override
     def write(self, actions: np.ndarray, observation: Any) -> Any:
-        return self._native(actions)
+        return self._native(batched.write(self.members, actions))
 
 
 def _first_instance(name: str, make: Callable[[], Any]) -> Any:

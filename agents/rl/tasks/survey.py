@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ....envs.api import TRAINING_SEEDS, TimeStep
-from ....envs.episodes import Move, play, random_actions
+from ....envs.episodes import Move, play
 
 if TYPE_CHECKING:
     from .base import Task
@@ -21,6 +21,8 @@ class Survey(NamedTuple):
     before: TimeStep
     reward: np.ndarray
     """[S]: the mean over the members."""
+    rewards: np.ndarray
+    """[S, N]"""
     fell: np.ndarray
     has_chance: bool
     """Whether an action's outcome can vary, so that one fall does not condemn it."""
@@ -45,8 +47,8 @@ def survey(task: Task) -> Survey:
         has_chance |= fates.setdefault(key, fate) != fate
     columns = zip(*(move.before for move in moves), strict=True)
     before = TimeStep._make({} if type(x[0]) is dict else np.concatenate(x) for x in columns)
-    reward = np.array([move.after.reward.mean() for move in moves])
-    return Survey(before, reward, fell, bool(has_chance))
+    rewards = np.concatenate([move.after.reward for move in moves])
+    return Survey(before, rewards.mean(axis=1), rewards, fell, bool(has_chance))
 
 
 def _play(
@@ -59,7 +61,7 @@ def _play(
     def act(step: TimeStep, _: np.ndarray) -> np.ndarray:
         if luck and not step.clock[0]:
             task.change_luck(game, luck)
-        return random_actions(step.mask, choices)
+        return task.members.heads.random(step.mask, choices)
 
     game = task.games(1, starts)
     return list(itertools.islice(play(game, act), most))

@@ -37,7 +37,13 @@ def test_more_worlds_than_games_are_refused():
 
 
 def test_a_world_plays_fewer_games_where_a_rollout_would_be_too_large_to_send():
-    settings = {"env.shape": [1000, 1000, 3], "play.members": 1}
+    settings = {
+        "env.shape": [1000, 1000, 3],
+        "play.games": 64,
+        "play.rollout": 16,
+        "play.members": 1,
+        "play.sides.team": ["*"],
+    }
     world = Bench.of_system("team", "world", env="quirks:picture", set=settings).agent
     assert world.games.games == 5
     assert "so a world plays 5 games" in world.task.notices[0]

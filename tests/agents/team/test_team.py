@@ -13,7 +13,7 @@ from agentctl.envs.combat.game import Rules
 from agentctl.envs.spaces import ALIVE
 from agentctl.launch.monitor import Replay
 from agentctl.launch.storage.folder import RunFolder
-from agentctl.nets.models.team import FORBIDDEN
+from agentctl.nets.algorithms.losses import FORBIDDEN
 
 TINY = ["play.games=32", "play.rollout=8", "evaluation.last_games=20", "dqn.batch=32"]
 GATED = f"{EXAMPLES}/gated.py:Gated"
@@ -36,8 +36,9 @@ def recorded(run="run"):
         ["--loss", 0.4, "--burst", 3, "--delay", 2, "--set", "links.between.2-1.delay=0"],
         ["--comm", "concat", "--loss", 0.3],
         ["--comm", GATED, "--delay", 1],
+        ["--memory", "gru", "--delay", 2, "--set", "model.share_parameters=false"],
     ],
-    ids=["perfect", "bad links", "concat", "gated"],
+    ids=["perfect", "bad links", "concat", "gated", "memory"],
 )
 def test_outputs_over_the_wire_equal_the_trainers(arguments):
     """Short fights, so that messages meet deaths and new episodes. Two rollouts share weights."""
@@ -48,7 +49,7 @@ def test_outputs_over_the_wire_equal_the_trainers(arguments):
     net.load_state_dict(next(m for m in messages if m.topic == "weights").content["weights"])
     rollouts = [m.content for m in messages if m.receiver == "trainer"]
     for rollout in rollouts:
-        decision = net.unroll(torch.from_numpy(rollout["frames"]))
+        decision = net.unroll(*(torch.from_numpy(rollout[key]) for key in ("frames", "memory")))
         alive = decision.alive[:, :-1]
         actions = torch.from_numpy(rollout["action"]).long().unsqueeze(3)
         trainers = decision.outputs[:, :-1].log_softmax(dim=3).gather(3, actions).squeeze(3)
@@ -128,7 +129,7 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
     assert not any(map(torch.equal, before, net.parameters(), strict=True))
 
     frames = next(m for m in mail if m.receiver == "trainer").content["frames"]
-    decision = net.unroll(torch.from_numpy(frames))
+    decision = net.unroll(torch.from_numpy(frames), torch.zeros(0))
     allowed = torch.from_numpy(net.senses.members.allowed(frames[:, 1:]))
     assert ((decision.outputs > FORBIDDEN) == allowed).all()
     assert decision.outputs.isfinite().all()

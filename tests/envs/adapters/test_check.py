@@ -8,8 +8,9 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentctl.envs.actions import Actions
 from agentctl.envs.adapters import check
-from agentctl.envs.spaces import Actions, Observations
+from agentctl.envs.spaces import Observations
 
 SPACES = [
     spaces.Discrete(3, start=-1),
@@ -36,7 +37,8 @@ def random_mask(space, rng):
 def test_a_mask_allows_just_what_gymnasium_samples_under_it(space, seed):
     actions, mask = Actions(space), random_mask(space, np.random.default_rng(seed))
     space.seed(seed)
-    allowed = actions.native(np.flatnonzero(check.allowed(actions, [mask], "mask")[0]))
+    choices = np.argwhere(check.allowed(actions, [mask], "mask")[0])
+    allowed = actions.native(choices, choices[:, :0])
     ours, theirs = (
         {spaces.flatten(space, action).tobytes() for action in found}
         for found in (allowed, [space.sample(mask=mask) for _ in range(150)])
@@ -48,6 +50,10 @@ def test_a_flat_mask_lists_the_joint_actions_or_each_part_in_turn():
     actions = Actions(spaces.MultiDiscrete([2, 3]))
     for mask in ([0, 1, 1, 0, 1], [0, 0, 0, 1, 0, 1]):
         assert check.allowed(actions, [np.int8(mask)], "mask").tolist() == [[0, 0, 0, 1, 0, 1]]
+        apart = Actions(actions.space, is_joint=False)
+        assert check.allowed(apart, [np.int8(mask)], "mask").tolist() == [[0, 1, 1, 0, 1]]
+    with pytest.raises(ValueError, match="separate heads cannot keep to"):
+        check.allowed(apart, [np.int8([1, 0, 0, 0, 1, 0])], "mask")
 
 
 @pytest.mark.parametrize("space", [*SPACES, spaces.Box(-1, 1, (2, 3))], ids=str)

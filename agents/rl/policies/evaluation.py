@@ -2,18 +2,17 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Self, override
 
 import numpy as np
 
-from ...envs import BatchedEnv, TimeStep
-from ...envs.episodes import Move, play, tally
-from ...envs.rendering import Scene
-from ..policy import Actions, Policy
-from ..source.loading import trying
+from ....envs import BatchedEnv, TimeStep
+from ....envs.episodes import Move, play, tally
+from ....envs.rendering import Scene
+from ...policy import Actions, Policy
+from ...source.loading import trying
+from ..tasks import Task
 from .actors import Actor, Memory
-from .tasks import Task
 
 
 def moves(games: BatchedEnv, actor: Actor, memory: Memory) -> Iterator[Move]:
@@ -30,7 +29,8 @@ def evaluate(
     rng = np.random.default_rng(seed)
     batches = task.evaluation_games(games, rng)
     played = (moves(batch, actor, actor.begin(rng.spawn(1)[0])) for batch in batches)
-    return task.score(tally(played, task.count, most_steps))
+    episodes = tally(played, task.count, most_steps)
+    return task.score(episodes) | actor.score(episodes)
 
 
 class TaskPolicy(Policy):
@@ -38,7 +38,7 @@ class TaskPolicy(Policy):
 
     def __init__(self, task: Task, actor: Actor, most_steps: float = np.inf) -> None:
         """`most_steps` bounds an evaluation that names no number of games."""
-        super().__init__(actor.nets[0])
+        super().__init__(next(net for net in actor.nets if net is not None))
         self.task, self.actor, self._most_steps = task, actor, most_steps
         self.reset(0)
         task.release()
@@ -53,7 +53,7 @@ class TaskPolicy(Policy):
         step = self.task.read(observation, infos)
         step = step if step.clock.any() else step._replace(clock=step.clock + self._clock)
         self._clock += 1
-        return self.task.write(self.actor.act(step, self._memory), observation)
+        return self.actor.own(self.task.write(self.actor.act(step, self._memory), observation))
 
     @override
     def evaluate(self, games: int | None = None, seed: int = 0) -> dict[str, Any]:
@@ -71,7 +71,11 @@ class TaskPolicy(Policy):
 
     @override
     def acting(self, actions: Actions) -> Self:
-        actor = replace(self.actor, samples=actions == "sampled")
+        return self.as_saved([actions])
+
+    @override
+    def as_saved(self, ways: list[Actions]) -> Self:
+        actor = self.actor.acting([way == "sampled" for way in ways])
         return type(self)(self.task, actor, self._most_steps)
 
     @override

@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from ...broker.errors import BadInput, suggest
-from ..agent import Agent, attach
-from ..budget import Budget
-from ..policy import Policy
-from ..runtime.context import Context
-from ..runtime.spec import Spec
-from ..settings import merge, parse
-from ..source.paths import inside
+from ....broker.errors import BadInput, suggest
+from ...agent import Agent, attach
+from ...budget import Budget
+from ...policy import Policy
+from ...runtime.context import Context
+from ...runtime.spec import Spec
+from ...settings import merge, parse
+from ...source.paths import inside
 
 
 def saved_policies(run: str | os.PathLike[str]) -> dict[str, list[Path]]:
-    """The cards of each policy in a run folder."""
+    """The cards of each policy in a run folder. A side's is also part of the whole team's."""
     found: dict[str, list[Path]] = {}
     for card in sorted(Path(run, "policies").glob("*.json"), key=lambda p: (len(p.name), p.name)):
-        found.setdefault(_read_card(card)["policy"], []).append(card)
+        name = _read_card(card)["policy"]
+        for own in name.split("/") if name.startswith("team/") else [name]:
+            found.setdefault(own, []).append(card)
     if not found:
         raise BadInput(f"{run} holds no saved policy")
     return found
@@ -42,7 +44,8 @@ def load_policy(
     revived = (_revive(*each, env or {}) for each in zip(policies[name], cards, strict=True))
     agents, nets = zip(*revived, strict=True)
     policy = type(agents[0]).as_policy(list(agents), list(nets))
-    return policy.acting("sampled") if cards[0].get("actions") == "sampled" else policy
+    ways: list[Any] = [card.get("actions", "greedy") for card in cards]
+    return policy.as_saved(ways) if "sampled" in ways else policy
 
 
 def _read_card(path: Path) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Acting with trained networks: scoring them, loading them, and starting from them."""

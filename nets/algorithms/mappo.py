@@ -1,0 +1,18 @@
+"""MAPPO (Yu et al., 2022): PPO for each member, with a critic that sees the whole game."""
+
+from typing import override
+
+from torch import nn
+
+from ..models.critics import CentralCritic, PooledCritic
+from ..models.team import TeamNet
+from .ppo import PPO, PPOSettings
+
+
+class MAPPO(PPO):
+    """One pass of the critic gives all the members' values, where the paper makes one for each."""
+
+    @override
+    def make_critic(self, net: TeamNet, settings: PPOSettings) -> nn.Module:
+        self.needs_shared_reward = settings.share_trunk
+        return PooledCritic(net) if settings.share_trunk else CentralCritic(net)

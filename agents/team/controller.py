@@ -95,6 +95,8 @@ class Controller(Player):
         if not self._has_weights(question["version"]):
             return
         view = question["view"]
+        if len(self.memory) != len(view):
+            self.memory = np.zeros((len(view), self.net.memory_size), np.float32)
         rows = view[alive := view[:, ALIVE] > 0]
         rows[:, INDEX] = self.place
         living = torch.from_numpy(rows).to(self.device)
@@ -112,8 +114,6 @@ class Controller(Player):
         return self.version == version
 
     def _speak(self, living: torch.Tensor, alive: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        if len(self.memory) != len(alive):
-            self.memory = np.zeros((len(alive), self.net.memory_size), np.float32)
         self.memories.append(self.memory)
         _, f, message, gate, memory = self.net.of(self.place).speak(living, self._recall(alive))
         self._remember(alive, slice(self.net.speaking_memory), memory)

@@ -49,7 +49,8 @@ def edit_config(**changes):
     ],
 )
 def test_a_setting_that_would_have_no_effect_is_refused_by_name(system, options, setting):
-    members = ["play.members=2"] if options.get("env") == "theirs" else []
+    probed = ["play.members=2", "play.games=8", *["play.sides.team=['*']"] * (system == "combat")]
+    members = probed if options.get("env") == "theirs" else []
     with pytest.raises(BadInput, match=f"{setting.partition('=')[0]} has no effect"):
         Plan.new(system, "run", set=[setting, *members], **options)
     assert not Path("run").exists()

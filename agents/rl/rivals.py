@@ -10,7 +10,7 @@ from ...envs.episodes import Move, play
 from .sides import Globs
 from .tasks import Task
 
-_ROUNDS, _STEPS, _SECONDS = 2000, 6400, 5  # Random play ends at the first of these.
+_ROUNDS, _STEPS, _SECONDS = 600, 6400, 5  # Random play ends at the first of these.
 _STEPS_IF_SHARED = 300
 
 
@@ -61,7 +61,7 @@ def _random_play(task: Task) -> tuple[np.ndarray, np.ndarray]:
     Changes are used as a dense reward drifts slowly, so that two can oppose for long by chance.
     """
     rng, began = np.random.default_rng(0), time.monotonic()
-    games = task.games(task.cheap_batch, rng)
+    games = task.games(task.most_at_once(task.cheap_batch), rng)
     changes, returns, last = [], [], np.zeros((games.games, len(task.members)))
     steps, is_shared, is_done = 0, True, False
     while not is_done:

@@ -1,6 +1,7 @@
 """A small run of every system and learner: the system, its settings and its options."""
 
 import puzzles
+import toy_nets
 import toys
 
 TOYS, PUZZLES = toys.__file__, puzzles.__file__
@@ -9,7 +10,11 @@ CENTRAL = SCORING | {"learner.batch": 8, "learner.replay": 1000}
 TEAM = SCORING | {"play.rollout": 4, "ppo.passes": 1, "dqn.batch": 8, "dqn.replay": 1000}
 COMBAT = TEAM | {"env.team": 2}
 PAIRS = {"learner.batch": 8, "learner.replay": 1000, "play.games": 1}
-CABINET = {"env": f"{TOYS}:Cabinet", "net": f"{TOYS}:CabinetNet", "fall": f"{TOYS}:is_low"}
+CABINET = {
+    "env": f"{TOYS}:Cabinet",
+    "net": f"{toy_nets.__file__}:CabinetNet",
+    "fall": f"{TOYS}:is_low",
+}
 CASES = {
     "pairs": ("pairs", PAIRS, {"pairs": 1}),
     "pairs-paper": ("pairs", PAIRS | {"network.channels": [2]}, {"pairs": 2, "preset": "paper"}),

@@ -1,4 +1,4 @@
-"""Small environments and networks, as users would write them. Each checks what it is given."""
+"""Small environments, as users would write them. Each checks what it is given."""
 
 import copy
 import os
@@ -7,10 +7,8 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
-from torch import nn
 
 
 class Gamble(gymnasium.Env):
@@ -60,33 +58,6 @@ class Cabinet(gymnasium.Env):
     def look(self):
         self.mask = np.eye(3, dtype=np.int8)[self.clock % 3]
         return self.observation_space.sample() | {"action_mask": self.mask}
-
-
-class CabinetNet(nn.Module):
-    def __init__(self, observation_space, action_space):
-        super().__init__()
-        self.place = nn.Embedding(5, action_space.n)
-
-    def forward(self, x):
-        assert isinstance(x, dict)
-        assert (x["picture"].shape[1:], x["picture"].dtype) == ((20, 24, 3), torch.float32)
-        assert (x["dials"].shape[1:], x["pair"][0].min() >= 1) == ((2,), True)
-        return self.place(x["pair"][0])
-
-
-class Linear(nn.Module):
-    extra = 0
-
-    def __init__(self, observation_space, action_space):
-        super().__init__()
-        self.layer = nn.Linear(spaces.flatdim(observation_space), action_space.n + self.extra)
-
-    def forward(self, x):
-        return self.layer((torch.cat(x, dim=1) if isinstance(x, tuple) else x).flatten(1) / 100)
-
-
-class TooWide(Linear):
-    extra = 1
 
 
 class Relay(ParallelEnv):
@@ -155,23 +126,3 @@ def leased(kind):
 
 def is_low(observation, reward, terminated, truncated, info):
     return reward < 0
-
-
-class Forgetful(nn.Module):
-    def __init__(self, observation_space, action_space):
-        super().__init__()
-        self.layer = nn.GRUCell(observation_space.shape[0], action_space.n)
-
-    def forward(self, x):
-        return self.layer(x)
-
-
-class Hoarding(nn.Linear):
-    calls = 0
-
-    def __init__(self, observation_space, action_space):
-        super().__init__(observation_space.shape[0], action_space.n)
-
-    def forward(self, x):
-        self.calls += 1
-        return super().forward(x) + self.calls

@@ -35,7 +35,7 @@ class Task:
     """The score at which it counts as solved."""
     usual_games, evaluation_batch = 200, 2000
     cheap_batch = 32
-    """So many games cost little more than one."""
+    """So many games cost little more than one, unless the environment is a heavy one."""
     state_size = 0
     shaping: tuple[str, ...] = ()
     """The keys of `info` that `rewards` reads."""

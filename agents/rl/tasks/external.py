@@ -38,7 +38,7 @@ def open_external(env: External, play: Any, fall: str | None) -> Task:
 
 
 class PooledTask(Task):
-    cheap_batch = 1
+    cheap_batch = 4
 
     def __init__(self, name: str, make: Callable[..., Any], play: Any, fall: str | None) -> None:
         self._make, self.fall_rule = make, read_rule(fall) if fall else None

@@ -18,7 +18,7 @@ def explorers(summary):
 
 
 def test_three_pairs_solve_the_task_and_fall_less_by_sharing():
-    shared = report("up", "--pairs", 3, "--out", "run")
+    shared = report("up", "--pairs", 3, "--out", "run", "--set", "goal.hold=200")
     assert shared["status"] == "finished"
     for explorer in explorers(shared):
         assert explorer["solved_at"] <= 500

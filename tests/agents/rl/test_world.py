@@ -16,11 +16,11 @@ RELAY = f"{toys.__file__}:Relay"
 @pytest.mark.parametrize("system", ["team", "central"])
 def test_a_seed_gives_the_same_weights_inline_and_after_a_world_is_killed(system):
     options = {"env": RELAY, "worlds": 3, "set": {"play.games": 8, "evaluation.last_games": 2}}
-    train(system, out="inline", steps=1536, **options)
-    with up(system, out="run", steps=768, **options) as run:
+    train(system, out="inline", steps=512, **options)
+    with up(system, out="run", steps=256, **options) as run:
         os.kill(run.status()["agents"]["world-2"]["pid"], signal.SIGKILL)
         run.wait()
-    agentctl("resume", "run", "--steps", 1536)
+    agentctl("resume", "run", "--steps", 512)
     assert events("recovery")
     weights = [
         [agent.get("weights_sha256") for agent in outcome(run)["agents"].values()]

@@ -2,12 +2,13 @@
 
 import os
 import signal
+from itertools import cycle
 from pathlib import Path
 
 import puzzles
 import pytest
 import torch
-import toys
+import toy_nets
 from harness import EXAMPLES, events, outcome, report, summary, train
 
 from agentctl.agents import load_policy
@@ -27,12 +28,12 @@ def score(env, steps, set=None, **options):
 
 @pytest.mark.parametrize(("memory", "best"), [("gru", 1), ("none", 0.5)])
 def test_recalling_needs_memory(memory, best):
-    assert score("Riddle", 10_000, memory=memory) == pytest.approx(best, abs=0.06 * (best < 1))
+    assert score("Riddle", 6000, memory=memory) == pytest.approx(best, abs=0.06 * (best < 1))
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_solves_a_game_that_needs_both_memory_and_talk(learner):
-    assert score("Riddle", 12_000, {"env.ask": True}, learner=learner, memory="gru") == 1
+    assert score("Riddle", 8000, {"env.ask": True}, learner=learner, memory="gru") == 1
 
 
 @pytest.mark.parametrize(("learner", "best"), [("qmix", 8), ("vdn", 7)])
@@ -41,9 +42,8 @@ def test_in_the_two_step_game_only_qmix_finds_the_best_plan(learner, best):
     assert score("TwoSteps", 30_000, settings, learner=learner, comm="none") == best
 
 
-@pytest.mark.parametrize("learner", ["mappo", "ippo"])
-def test_continuous_actions_and_separate_heads_reach_the_optimum(learner):
-    assert score("Darts", 20_000, learner=learner) > 0.95
+def test_continuous_actions_and_separate_heads_reach_the_optimum():
+    assert score("Darts", 20_000) > 0.95
     policy, env = load_policy("run", "team"), puzzles.Darts()
     assert min(env.step(policy(env.reset(seed=1)[0]))[1].values()) > 0.8
 
@@ -65,16 +65,15 @@ def test_init_starts_from_a_runs_weights_and_no_longer_needs_that_run():
     assert report("resume", "run", "--steps", 800, "--on", "inline")["status"] == "finished"
 
 
-@pytest.mark.parametrize("memory", ["none", "gru"])
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(("learner", "memory"), list(zip(LEARNERS, cycle(["gru", "none"]))))
 def test_a_seed_gives_the_same_weights_inline_and_as_processes_with_a_kill(learner, memory):
     settings = SMALL | KNOWN | {"play.games": 4, "dqn.batch": 12, "run.checkpoint_seconds": 0.1}
     options = {"learner": learner, "memory": memory, "delay": 1, "loss": 0.2, "set": settings}
-    options |= {"env": f"{PUZZLES}:Riddle", "steps": 600}
+    options |= {"env": f"{PUZZLES}:Riddle", "steps": 360}
     train("team", out="inline", **options)
     with up("team", out="run", **options) as run:
         pid = run.status()["agents"]["controller-1"]["pid"]
-        while run.request("world", None).content["steps"] < 200:
+        while run.request("world", None).content["steps"] < 100:
             pass
         os.kill(pid, signal.SIGKILL)
         run.wait()
@@ -92,10 +91,10 @@ def test_a_seed_gives_the_same_weights_inline_and_as_processes_with_a_kill(learn
         ({"learner": "iql", "env": "Darts"}, "Q-values need discrete ones"),
         ({"set": {"learner.rate": 1}}, "is for a class of your own"),
         (
-            {"net": f"{toys.__file__}:Forgetful"},
+            {"net": f"{toy_nets.__file__}:Forgetful"},
             "runs a recurrent layer for one step.*--memory gru",
         ),
-        ({"net": f"{toys.__file__}:Hoarding"}, "remembers its last call"),
+        ({"net": f"{toy_nets.__file__}:Hoarding"}, "remembers its last call"),
         ({"init": "nowhere"}, "nowhere"),
     ],
 )

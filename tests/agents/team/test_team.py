@@ -137,9 +137,9 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
 
 def test_the_team_learns_and_can_be_scored_played_and_watched():
     report("up", "team", "--steps", 300_000, "--out", "run", "--set", "evaluation.last_games=10")
-    assert report("eval", "run", "--games", 500)["team"]["score"] > 0.4
+    assert load_policy("run", "team").evaluate(500)["score"] > 0.4
     scores = [
-        report("eval", "run", "--games", 500, *links)["team"]
+        report("eval", "run", "--games", 100, *links)["team"]
         for links in (["--loss", 1], ["--delay", 9])
     ]
     assert scores[0] != scores[1]

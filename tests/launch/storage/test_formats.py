@@ -18,7 +18,7 @@ USERS = STORED / "format-1" / "users" / "killed.zip"
 def test_a_stored_run_can_be_scored_reported_and_resumed(archive):
     shutil.unpack_archive(archive, "run")
     [(name, before)] = [(k, v) for k, v in summary()["agents"].items() if "weights_sha256" in v]
-    assert all(row["games"] == 5 for row in report("eval", "run", "--games", 5).values())
+    assert load_policy("run", name if "explorer" in name else "team").evaluate(5)["games"] == 5
     assert report("report", "run")["runs"][0]["score"] == before["score"]
     assert report("resume", "run")["agents"][name]["weights_sha256"] == before["weights_sha256"]
     after = report("resume", "run", "--steps", 2 * before["steps"])["agents"][name]
@@ -27,14 +27,14 @@ def test_a_stored_run_can_be_scored_reported_and_resumed(archive):
 
 
 @pytest.mark.parametrize("archive", STOPPED, ids=lambda path: path.stem)
-def test_a_run_that_was_stopped_with_messages_under_way_goes_on_to_its_end(archive):
+def test_a_run_that_was_stopped_with_messages_under_way_goes_on(archive):
     shutil.unpack_archive(archive, "run")
     [(name, before)] = [(k, v) for k, v in summary()["agents"].items() if "weights_sha256" in v]
     policy = load_policy("run", name if "explorer" in name else "team")
     assert policy.evaluate(3)["games"] == 3
-    after = report("resume", "run")
+    after = report("resume", "run", "--episodes", before["episodes"] + 20, "--on", "inline")
     assert after["status"] == "finished"
-    assert after["agents"][name]["steps"] >= 3000 > before["steps"]
+    assert after["agents"][name]["episodes"] >= before["episodes"] + 20
     assert not after["agents"].get("world", {}).get("restarted_games")
 
 

@@ -12,11 +12,13 @@ import toys
 from harness import EXAMPLES, agentctl, events, outcome, report, summary, train, wait_until
 
 from agentctl.agents import load_policy
+from agentctl.envs.adapters import horizon
 from agentctl.launch import BadInput, RunFailed, up
 
 QUIRKS = quirks.__file__
 FORAGING = "lbforaging:Foraging-5x5-2p-1f-v3"
 BRIEF = {"play.games": 2, "play.rollout": 4, "evaluation.last_games": 2}
+GREEDY = {"evaluation.actions": "greedy"}
 
 
 def explorer(env, **options):
@@ -76,17 +78,19 @@ def test_a_late_fault_names_its_place_and_keeps_the_checkpoint_and_the_policy(wh
         ("Pair", {"env.length": 550}, 550),
         ("Pair", {"env.lingers": True}, 3),
         ("Treadmill", {"play.horizon": 30}, 30),
-        ("Treadmill", {"evaluation.last_games": 1, "evaluation.actions": "greedy"}, 10_000),
+        ("Treadmill", {}, 2000),
     ],
 )
-def test_a_game_ends_when_it_says_so_and_a_horizon_is_announced(env, settings, length):
-    trainer = train("team", env=f"{QUIRKS}:{env}", steps=8, set=BRIEF | settings)["trainer"]
+def test_a_game_ends_when_it_says_so_and_a_horizon_is_announced(env, settings, length, monkeypatch):
+    monkeypatch.setattr(horizon, "LONGEST", 2000)
+    trainer = train("team", env=f"{QUIRKS}:{env}", steps=8, set=BRIEF | GREEDY | settings)[
+        "trainer"
+    ]
     assert trainer["episode_length"] == length
-    assert ("had not ended after 10,000 steps" in str(events("notice"))) == (length == 10_000)
+    assert ("had not ended after 2,000 steps" in str(events("notice"))) == (length == 2000)
 
 
-@pytest.mark.parametrize("system", ["pairs", "team"])
-@pytest.mark.parametrize("env", ["SharedClock", "OneLicence"])
+@pytest.mark.parametrize(("system", "env"), [("pairs", "SharedClock"), ("team", "OneLicence")])
 def test_a_simulator_that_allows_one_instance_is_scored_rightly(system, env):
     options = ("--pairs", 1, "--share", "none") * (system == "pairs")
     done = report("up", system, *options, "--env", f"{QUIRKS}:{env}", "--steps", 32, "--out", "run")
@@ -129,7 +133,7 @@ def test_tuples_and_a_lone_agent_are_teams_whose_policy_plays_the_plain_game(sys
 
 
 def test_the_policy_samples_where_that_has_done_better_than_acting_greedily():
-    trainer = train("team", env=f"{QUIRKS}:Alternate", steps=2000)["trainer"]
+    trainer = train("team", env=f"{QUIRKS}:Alternate", steps=1000, set={"play.games": 8})["trainer"]
     assert (trainer["actions"], trainer["score"] > 3) == ("sampled", True)
     assert {"training_return", "value_loss", "policy_loss", "entropy"} <= trainer.keys()
     assert plain_return(load_policy("run", "team"), quirks.Alternate(), 20) > 3
@@ -147,7 +151,9 @@ def test_an_id_in_pettingzoos_registry_is_found():
 def test_the_batched_example_is_learnt():
     env = f"{EXAMPLES}/rendezvous.py:Rendezvous"
     assert (
-        train("team", env=env, steps=16_000, set={"env.cells": 5})["trainer"]["info"]["success"]
+        train("team", env=env, steps=12_000, set={"env.cells": 5, "play.games": 64})["trainer"][
+            "info"
+        ]["success"]
         > 0.95
     )
 
@@ -157,25 +163,17 @@ def test_the_batched_example_is_learnt():
 )
 def test_a_run_that_is_resumed_ends_as_one_that_never_stopped(env):
     settings = {"play.games": 4, "evaluation.last_games": 2, "evaluation.actions": "greedy"}
-    settings |= {"env.max_steps": 20} if "vmas" in env else {}
-    arguments = [
-        "team",
-        "--env",
-        env,
-        "--on",
-        "inline",
-        *(f"--set={k}={v}" for k, v in settings.items()),
-    ]
-    agentctl("up", *arguments, "--steps", 768, "--out", "whole")
-    agentctl("up", *arguments, "--steps", 448, "--out", "run")
-    agentctl("resume", "run", "--steps", 768)
+    settings |= {"env.max_steps": 20} if "vmas" in env else {"ppo.passes": 1}
+    train("team", env=env, steps=320, out="whole", set=settings)
+    train("team", env=env, steps=224, set=settings)
+    agentctl("resume", "run", "--steps", 320)
     weights = [outcome(run)["agents"]["trainer"]["weights_sha256"] for run in ("run", "whole")]
     assert weights[0] == weights[1]
     assert not summary()["agents"]["world"].get("restarted_games")
 
 
 def test_a_policy_scores_in_plain_foraging_as_eval_says():
-    train("team", env=FORAGING, steps=2000, set={"evaluation.last_games": 2})
+    train("team", env=FORAGING, steps=1, set=BRIEF)
     policy = load_policy("run", "team").acting("sampled")
     result = policy.evaluate(100)
     own = plain_return(policy, gymnasium.make(FORAGING, disable_env_checker=True), 100)

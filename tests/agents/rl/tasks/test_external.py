@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+import toy_nets
 import toys
 from bench import Bench
 from harness import EXAMPLES, agentctl, events, outcome, report, train
@@ -52,7 +53,7 @@ def test_the_shield_stops_being_certain_when_an_action_has_both_fallen_and_not()
     assert not shield.certain
 
 
-@pytest.mark.parametrize("net", [None, f"{TOYS}:CabinetNet"])
+@pytest.mark.parametrize("net", [None, f"{toy_nets.__file__}:CabinetNet"])
 def test_nested_spaces_and_masks_reach_the_network_and_the_policy(net):
     train(env=f"{TOYS}:Cabinet", fall=f"{TOYS}:is_low", net=net, pairs=1, steps=200)
     assert load_policy("run", "explorer-1")(toys.Cabinet().reset(seed=0)[0]) == 5
@@ -84,7 +85,7 @@ def test_cartpole_ends_the_same_inline_and_after_a_kill_and_a_resume():
     [("central", {}), ("team", {}), ("team", {"training.learner": "dqn", "dqn.rate": 3e-3})],
 )
 def test_a_mixed_team_whose_member_leaves_learns_what_only_the_other_sees(system, settings):
-    train(system, env=f"{TOYS}:Relay", steps=12_000, set=settings)
+    train(system, env=f"{TOYS}:Relay", steps=8000, set=settings | {"play.games": 32})
     policy, env = load_policy("run", "team"), toys.Relay()
     assert policy.evaluate(200)["score"] > 2.1  # Guessing gets 1.25, and the best 2.25.
     observations, infos = env.reset(seed=0)
@@ -96,7 +97,7 @@ def test_a_mixed_team_whose_member_leaves_learns_what_only_the_other_sees(system
 def rollout(env, steps):
     """The first that a team's world sends, of one game in which every member takes action 0."""
     settings = {"play.games": 1, "play.rollout": steps, "play.members": 2}
-    settings["play.sides.team"] = ["*"]
+    settings |= {"play.sides.team": ["*"], "play.joint_actions": True}
     world = Bench.of_system("team", "world", env=f"toys:{env}", set=settings)
     answer = {"action": np.zeros(1, int), "log_probability": np.zeros(1)}
     answer["delivered"] = np.ones((1, 2), bool)
@@ -131,10 +132,11 @@ def test_every_environment_is_closed_and_a_failure_to_close_spoils_nothing(syste
 
 @pytest.mark.parametrize("system", ["central", "team"])
 def test_games_in_progress_are_replayed_or_else_restarted_and_reported(system):
-    options = {"env": f"{TOYS}:Relay", "net": f"{TOYS}:Linear"}
-    train(system, out="whole", steps=2048, **options)
-    train(system, steps=1000, **options)
-    agentctl("resume", "run", "--steps", 2048, "--on", "local")
+    options = {"env": f"{TOYS}:Relay", "net": f"{toy_nets.__file__}:Linear"}
+    few = {"play.games": 16, "evaluation.last_games": 2}
+    train(system, out="whole", steps=512, set=few, **options)
+    train(system, steps=250, set=few, **options)
+    agentctl("resume", "run", "--steps", 512, "--on", "local")
     assert outcome() == outcome("whole")
     if system == "central":
         train(system, out="unseeded", steps=64, set={"env.unseeded": True}, **options)
@@ -153,8 +155,14 @@ def test_games_in_progress_are_replayed_or_else_restarted_and_reported(system):
         ({"env": f"{TOYS}:Relay"}, "use `up central`"),
         ({"env": f"{TOYS}:Gambol"}, "Did you mean Gamble"),
         ({"source": "team", "env": "builtins:dict"}, "gave a dict, not a Gymnasium environment"),
-        ({"net": f"{TOYS}:TooWide"}, r"must return \[2, 9\] for two observations, not \[2, 10\]"),
-        ({"net": f"{TOYS}:CabinetNet"}, r"cannot run toys:CabinetNet.*toys.py, line \d+"),
+        (
+            {"net": f"{toy_nets.__file__}:TooWide"},
+            r"must return \[2, 9\] for two observations, not \[2, 10\]",
+        ),
+        (
+            {"net": f"{toy_nets.__file__}:CabinetNet"},
+            r"cannot run toy_nets:CabinetNet.*toy_nets.py, line \d+",
+        ),
         ({"fall": "terminated"}, "give --env too"),
     ],
 )

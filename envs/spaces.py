@@ -80,7 +80,7 @@ class Members:
     def native(self, actions: np.ndarray, as_batch: bool = False) -> list[Any]:
         """For each member, its own actions in all the games. `actions` is [B, N, ...]."""
         choices, numbers = self.heads.apart(actions.swapaxes(0, 1))
-        each = zip(self.actions, choices.astype(int), numbers, strict=True)
+        each = zip(self.actions, choices.astype(int, copy=False), numbers, strict=True)
         return [(own.batch if as_batch else own.native)(*rest) for own, *rest in each]
 
     def views(self, step: TimeStep) -> np.ndarray:

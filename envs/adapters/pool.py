@@ -1,7 +1,6 @@
 """Instances of an environment that plays one game at a time, stepped as a batch."""
 
 import hashlib
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ from . import check
 from .check import Mismatch
 from .horizon import Horizon
 from .interfaces import Result, Single
+from .results import blank, read
 from .state import read_state
 
 EARLIER = 8  # After so many episodes, hardly any game of Foraging depends on those before.
@@ -40,11 +40,8 @@ class Pool(BatchedEnv):
         earlier: int | None = 0,
     ) -> None:
         super().__init__(len(envs), rng)
-        self.envs, self.members, self._dtype = (
-            envs,
-            interface.members,
-            interface.members.heads.dtype,
-        )
+        self.envs, self.members = envs, interface.members
+        self._dtype = self.members.heads.dtype
         self._name, self._interface, self._horizon, self._seeds = name, interface, horizon, seeds
         self._earlier, kept = earlier or 0, 1 if earlier is None else 1 + EARLIER
         self._episodes = [deque[Episode](maxlen=kept) for _ in envs]
@@ -59,18 +56,21 @@ class Pool(BatchedEnv):
                 self._begin(row, int(self.rng.integers(*self._seeds)))
         seeds = self.rng.integers(*self._seeds, size=len(rows)).tolist()
         self.is_over[rows] = False
-        return self._show(rows, self._each(rows, self._begin, seeds))
+        return self._show(np.array(rows, int), self._each(rows, self._begin, seeds))
 
     @override
     def step(self, actions: np.ndarray) -> TimeStep:
-        rows, taken = np.flatnonzero(~self.is_over).tolist(), actions[~self.is_over]
+        playing = (~self.is_over).nonzero()[0]
+        rows, taken = playing.tolist(), actions[playing]
         for row, own in zip(rows, taken.tolist(), strict=True):
             self._episodes[row][-1][1].append(own)
         results = self._each(rows, self._advance, self._native(taken))
-        step = self._show(rows, results)
-        step.terminated[rows] = [result.terminated for result in results]
-        step.truncated[rows] = [result.truncated > result.terminated for result in results]
-        step.truncated[rows] |= self._horizon.truncates(step.clock[rows], step.ended[rows])
+        step = self._show(playing, results)
+        for row, result in zip(rows, results, strict=True):
+            if result.terminated or result.truncated:
+                (step.terminated if result.terminated else step.truncated)[row] = True
+        if step.clock.max() >= self._horizon.steps:
+            step.truncated[:] |= self._horizon.truncates(step.clock, step.ended | self.is_over)
         self.is_over |= (ended := step.ended)
         return step._replace(info=self._info(rows, results, ended.tolist()))
 
@@ -127,7 +127,7 @@ class Pool(BatchedEnv):
                 self._episodes[row][-1][1].extend(actions.tolist())
                 for own in self._native(actions) if len(actions) else ():
                     result = self._advance(row, own)
-                shown = self._show([row], [result])
+                shown = self._show(np.array([row]), [result])
                 has_ended = result.terminated or result.truncated
                 self.is_over[row] = has_ended or len(actions) >= self._horizon.steps
         return shown is not None and self._digests(np.array([row])) == [digest]
@@ -139,21 +139,25 @@ class Pool(BatchedEnv):
         self, rows: list[int], call: Callable[[int, Any], Result], arguments: list[Any]
     ) -> list[Result]:
         results = []
-        with self._naming(lambda: rows[len(results)]):
+        try:
             for row, argument in zip(rows, arguments, strict=True):
                 results.append(call(row, argument))
+        except Exception:
+            with self._naming(rows[len(results)]):
+                raise
         return results
 
-    def _show(self, rows: list[int], results: list[Result]) -> TimeStep:
-        old = self._latest
-        step = TimeStep(old.observation.copy(), mask=old.mask.copy(), alive=old.alive.copy())
+    def _show(self, rows: np.ndarray, results: list[Result]) -> TimeStep:
+        old, (terminated, truncated) = self._latest, np.zeros((2, self.games), bool)
         clock = np.array([len(own[-1][1]) if own else 0 for own in self._episodes])
-        step = step._replace(state=old.state.copy(), clock=clock)
-        self._latest = step = step.filled(self.members.most_actions)
+        self._latest = step = TimeStep(
+            *(old.observation.copy(), np.zeros(old.alive.shape), terminated, truncated),
+            *(old.mask.copy(), old.alive.copy(), old.state.copy(), {}, clock),
+        )
         for row, result in zip(rows, results, strict=True) if step.state.size else ():
             # Once a game has ended, some environments have no state. The one before then stands.
             has_ended = result.terminated or result.truncated
-            with suppress(Exception) if has_ended else self._naming(lambda row=row: row):
+            with suppress(Exception) if has_ended else self._naming(row):
                 shape, state = self._interface.state_shape, read_state(self.envs[row])
                 step.state[row] = check.numbers([state], shape, "state()")
         try:
@@ -161,8 +165,10 @@ class Pool(BatchedEnv):
         except Mismatch:  # Find the game. What one shows after it has terminated is never used.
             for row, result in zip(rows, results, strict=True):
                 unseen = result._replace(observations=[None] * len(self.members))
-                with self._naming(lambda row=row: row):
-                    read(self._interface, [unseen if result.terminated else result], step, [row])
+                with self._naming(row):
+                    read(
+                        self._interface, [unseen if result.terminated else result], step, row[None]
+                    )
         return step
 
     def _info(
@@ -186,57 +192,13 @@ class Pool(BatchedEnv):
         return [hashlib.sha256(own.tobytes()).hexdigest() for own in views]
 
     @contextmanager
-    def _naming(self, find_row: Callable[[], int]) -> Iterator[None]:
+    def _naming(self, row: int) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            seed, actions = self._episodes[find_row()][-1]
+            seed, actions = self._episodes[row][-1]
             place = f"step {len(actions)} of {self._name}, in the game with seed {seed}"
             if isinstance(error, Mismatch):
                 raise ValueError(f"at {place}, {error}") from None
             error.add_note(f"That was {place}.")
             raise
-
-
-def blank(interface: Single, games: int) -> TimeStep:
-    members = interface.members
-    observation = np.zeros((games, len(members), members.most_numbers), members.dtype)
-    state = np.zeros((games, math.prod(interface.state_shape)), np.float32)
-    return TimeStep(observation, state=state).filled(members.most_actions)
-
-
-def read(interface: Single, results: list[Result], step: TimeStep, rows: list[int]) -> None:
-    """Checks the results, and writes them into those `rows` of `step`."""
-    members = interface.members
-    step.observation[rows], step.alive[rows] = 0, False
-    step.mask[rows] = members.heads.mask(None)
-    for m, (observed, acted) in enumerate(zip(members.observations, members.actions, strict=True)):
-        if results and len(results[0].rewards):
-            rewards, key = [result.rewards[m] for result in results], interface.key("reward", m)
-            step.reward[rows, m] = check.rewards(rewards, key)
-        there = [
-            (row, result.observations[m], result.infos[m])
-            for row, result in zip(rows, results, strict=True)
-            if result.observations[m] is not None or _must_see(result)
-        ]
-        if not there:
-            continue
-        places, seen = np.array([own[0] for own in there]), [own[1] for own in there]
-        key = interface.key("observation", m)
-        step.observation[places, m, : observed.width] = check.rows(observed, seen, key)
-        step.alive[places, m], step.mask[places, m] = True, members.masks[m]
-        masks = {row: x for row, *own in there if (x := _mask_in(*own)) is not None}
-        if masks and acted.sizes:
-            allowed = check.allowed(acted, [*masks.values()], interface.key("action_mask", m))
-            step.mask[np.array(list(masks))[:, None], m, members.heads.columns(acted)] = allowed
-
-
-def _must_see(result: Result) -> bool:
-    """A game that goes on shows something to somebody."""
-    return not result.terminated and all(own is None for own in result.observations)
-
-
-def _mask_in(observation: Any, info: Any) -> Any:
-    if isinstance(observation, dict) and "action_mask" in observation:
-        return observation["action_mask"]
-    return info.get("action_mask")

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ....broker.errors import BadInput
-from ....envs.adapters import batched, pool
+from ....envs.adapters import batched, results
 from ....envs.adapters.horizon import Horizon
 from ....envs.adapters.instances import Instances
 from ....envs.adapters.interfaces import Single
@@ -106,8 +106,10 @@ class PooledTask(Task):
 
     @override
     def read(self, observation: Any, infos: Any) -> TimeStep:
-        step = pool.blank(self._interface, 1)
-        pool.read(self._interface, [self._interface.split(observation, infos)], step, [0])
+        step = results.blank(self._interface, 1)
+        results.read(
+            self._interface, [self._interface.split(observation, infos)], step, np.zeros(1, int)
+        )
         return step
 
     @override

@@ -31,8 +31,9 @@ bench: install .peers/installed
 		$(BIN)/python benchmarks/speed/race.py .peers/bin/python $(ROUNDS) $(WORKS)
 
 # Ray has no build for Python 3.15. SPADE supports 3.14, but its `<=3.14` shuts out 3.14.1 and later.
+# ma-gym stops at 3.11 on paper only.
 .peers/installed: benchmarks/speed/requirements.txt .python-version
 	$(PREFERRED) -m venv --clear .peers
 	.peers/bin/pip install --ignore-requires-python --requirement $<
-	.peers/bin/pip install --no-deps ma-gym==0.0.14 gym==0.23.1 gym-notices
+	.peers/bin/pip install --ignore-requires-python --no-deps ma-gym==0.0.14 gym==0.23.1 gym-notices
 	touch $@

@@ -1,6 +1,6 @@
 """A learner of your own:
 
-agentctl up team --env CartPole-v1 --learner examples/reinforce.py:Reinforce
+agentctl up team --env examples/rendezvous.py:Rendezvous --learner examples/reinforce.py:Reinforce
 """
 
 from typing import override

@@ -118,7 +118,7 @@ class AgentZero(Learner[DQN]):
                 masks[1][first["ended"]] = self.encoder.joint_mask(arranged.masks)
         rewards = np.stack([told["reward"] for told in news], axis=1)
         rewards = np.take_along_axis(rewards, before["order"], axis=1)[:, : self.encoder.heads]
-        step = before["action"], rewards, first["terminated"]
+        step = before["action"], rewards, first["ended" if self.shows_clock else "terminated"]
         batch = transitions(before["observation"], *step, following, masks)
         self.learner.remember(batch, first["valid"], first["ended"])
         self.count(rewards.sum(axis=1), first["ended"])

@@ -62,6 +62,7 @@ class Explorer(Agent):
         self.learner = DQN(net, settings.learner, self.device)
         self.learner.reward_unit = task.reward_unit(settings.learner.gamma)
         settings.init.apply(self.learner, self.name)
+        self.shows_clock = task.shows_clock
         announce(self, task)
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.
@@ -196,7 +197,8 @@ class Explorer(Agent):
     def _transitions(self, move: Move) -> Batch:
         before, after = move.before, move.after
         masks = (before.mask[:, 0], after.mask[:, 0]) if self.task.has_masks else None
-        step = move.action[:, 0], after.reward[:, 0], after.terminated
+        is_final = after.ended if self.shows_clock else after.terminated
+        step = move.action[:, 0], after.reward[:, 0], is_final
         batch = transitions(before.observation[:, 0], *step, after.observation[:, 0], masks)
         return batch | {"fell": after.info["fall"] > 0}
 

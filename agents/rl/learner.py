@@ -47,6 +47,7 @@ class Learner[Own: Algorithm[Any]](Agent):
         self.samples = self.settings.evaluation.actions == "sampled"
         self.earned: np.ndarray | float = 0.0  # In each game's episode so far.
         self.sums: dict[str, np.ndarray] = {}  # Of each metric since the last row, with its count.
+        self.shows_clock = self.task.shows_clock
         announce(self, self.task)
 
     def actor(self, nets: list[Any]) -> Actor:

@@ -119,6 +119,7 @@ class Trainer(Learner[Algorithm[Any]]):
         reward = self.task.rewards(trajectory, shaping)
         reward = reward.mean(axis=2, keepdims=True) if training.reward == "shared" else reward
         scaled = trajectory._replace(reward=(reward / self.reward_unit).astype(np.float32))
+        scaled = scaled._replace(terminated=scaled.ended) if self.shows_clock else scaled
         metrics = self.learner.learn(scaled, self.rng)
         for step in zip(trajectory.reward.mean(axis=2).T, trajectory.ended.T, strict=True):
             self.count(*step)

@@ -233,3 +233,16 @@ class Alternate(Treadmill):
         reward, self.last = float(self.last not in (None, action)), action
         self.clock += 1
         return 0, reward, self.clock == 11, False, {}
+
+
+class Countdown(Echo):
+    """It is truncated after 12 steps, and shows how many are left."""
+
+    def __init__(self):
+        super().__init__(
+            spaces.Box(0, 1, (2,)), lambda _: np.float32([self.bit, 1 - self.clock / 12])
+        )
+
+    def step(self, action):
+        seen, reward, *_ = super().step(action)
+        return seen, reward, False, self.clock == 12, {}

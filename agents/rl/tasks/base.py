@@ -81,6 +81,22 @@ class Task:
         safe = rewards[~self.survey.fell]
         return reward_unit(safe if safe.any() else rewards, gamma)
 
+    @cached_property
+    def shows_clock(self) -> bool:
+        """Whether an observed number counts the steps. Then a truncation is learnt as the end.
+
+        Its last observation would never come up as a step's first, so nothing would train its
+        value. That can drift above any reward, and teach the learner to wait for it.
+        """
+        before = self.survey.before
+        seen, goes_on = before.observation.astype(float), before.clock[1:] > 0
+        changes = np.diff(seen, axis=0)[goes_on]
+        if len(changes) < 10:
+            return False
+        is_steady = np.isclose(changes, changes[0], rtol=1e-2, atol=0).all(axis=0)
+        starts_alike = (seen[before.clock == 0] == seen[0]).all(axis=0)
+        return bool((is_steady & starts_alike & (changes[0] != 0)).any())
+
     def rewards(self, trajectory: Trajectory, shaping: float) -> np.ndarray:
         """[G, T, N or 1], with that share of any reward that is there only to guide learning."""
         return trajectory.reward

@@ -30,6 +30,7 @@ class BuiltInTask(Task):
     """A game that is made from its `Rules`. Its rewards are learnt from at their own scale."""
 
     batch: Any
+    shows_clock = False  # pyright: ignore[reportAssignmentType]
 
     def __init__(self, rules: Any) -> None:
         self.rules = rules

@@ -59,12 +59,13 @@ def test_nested_spaces_and_masks_reach_the_network_and_the_policy(net):
     assert load_policy("run", "explorer-1")(toys.Cabinet().reset(seed=0)[0]) == 5
 
 
-def test_a_truncated_step_is_not_stored_as_a_termination():
-    options = {"env": "CartPole-v1", "fall": "terminated", "set": {"play.horizon": 3}}
+@pytest.mark.parametrize(("env", "ends"), [("CartPole-v1", 0), ("quirks:Countdown", 10)])
+def test_a_truncated_step_is_stored_as_the_end_only_if_the_observation_shows_the_clock(env, ends):
+    options = {"env": env, "fall": "terminated", "set": {"play.horizon": 3}}
     explorer = Bench.of_system("pairs", "explorer-1", **options).agent
     explorer._play({})
     stored = explorer.learner.replay.state_dict()["columns"]
-    assert (len(stored["terminated"]), stored["terminated"].any()) == (30, False)
+    assert (len(stored["terminated"]), stored["terminated"].sum()) == (30, ends)
 
 
 def test_cartpole_ends_the_same_inline_and_after_a_kill_and_a_resume():

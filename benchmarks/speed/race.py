@@ -19,7 +19,7 @@ SYSTEMS = ["pairs", "resource", "combat"]
 OURS = [*TALK, "large", "six agents", "first episode", "import torch", "help", "ps", "send"]
 OURS += ["combat rules", *(f"{system} {on}" for system in SYSTEMS for on in ("local", "inline"))]
 # Each entry is one process. A learner's CPU time is its process's, so each has its own.
-HEATS = [
+ENTRIES = [
     ("agentctl", [*OURS, "border", "cartpole"]),
     ("zmq", ["round trips", "large"]),
     ("osbrain", [*TALK, "six agents"]),
@@ -32,7 +32,7 @@ HEATS = [
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "OMP_NUM_THREADS": "1"}
 
 
-def heat(python: str, contestant: str, works: list[str]) -> dict[str, float]:
+def measure(python: str, contestant: str, works: list[str]) -> dict[str, float]:
     command = [python, str(Path(__file__).with_name(f"with_{contestant}.py")), *works]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | QUIET)
     if done.returncode:
@@ -53,10 +53,10 @@ def main(peers_python: str, rounds: str, *wanted: str) -> None:
         compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(int(rounds)):
-        for contestant, works in HEATS:
+        for contestant, works in ENTRIES:
             if works := [work for work in works if not wanted or work in wanted]:
                 python = sys.executable if contestant == "agentctl" else peers_python
-                for work, figure in heat(python, contestant, works).items():
+                for work, figure in measure(python, contestant, works).items():
                     figures[work][contestant].append(figure)
                     print(f"{work}, {contestant}: {figure:,.3f}", file=sys.stderr)
     print("| Work | agentctl | Others |\n| --- | --- | --- |")

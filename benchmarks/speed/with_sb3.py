@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.wrappers import TransformReward
 from stable_baselines3 import DQN
@@ -13,10 +14,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 from work import CARTPOLE_STEPS, answer
 
-sys.path.append(str(Path(__file__).parents[2]))  # For `envs`, which needs only Gymnasium.
+sys.path.append(str(Path(__file__).parents[2]))  # For `envs`, which needs no torch or ZeroMQ.
 from envs.border.env import BorderEnv
-from envs.border.game import Border
+from envs.border.game import Border, Rules, starts
 from envs.border.solver import optimal_return
+from envs.episodes import play, tally
 
 COMMON = {"batch_size": 64, "train_freq": 1, "learning_starts": 64, "device": "cpu"}
 MOST_STEPS = 60_000
@@ -37,12 +39,12 @@ class Convolutions(BaseFeaturesExtractor):
 
 
 def share_of_optimum(model: DQN) -> float:
-    games, total = Border(), 0.0
-    seen = games.reset(games.starts)
-    while len(seen):
-        step = games.step(model.predict(seen, deterministic=True)[0])
-        seen, total = step.observation[~step.ended], total + step.reward.sum()
-    return total / len(games.starts) / optimal_return(9)
+    games = Border(len(cells := starts()), np.random.default_rng(0), Rules(), cells)
+
+    def act(step: Any, _: Any) -> np.ndarray:
+        return model.predict(step.observation[:, 0], deterministic=True)[0][:, None]
+
+    return tally([play(games, act)]).returns.mean() / optimal_return(9)
 
 
 def border() -> float:
@@ -51,19 +53,19 @@ def border() -> float:
     network = {"features_extractor_class": Convolutions, "net_arch": [64]}
     tuned = {"gamma": 0.95, "learning_rate": 1e-3, "target_update_interval": 400}
     tuned |= {"buffer_size": 20_000, "exploration_fraction": 0.1, "exploration_final_eps": 0.1}
-    model, judging = DQN("CnnPolicy", env, policy_kwargs=network, **tuned, **COMMON), 0.0
+    model, evaluating = DQN("CnnPolicy", env, policy_kwargs=network, **tuned, **COMMON), 0.0
 
     def goes_on(*_: Any) -> bool:
-        nonlocal judging
+        nonlocal evaluating
         if model.num_timesteps % 400:
             return True
         began = time.process_time()
         share = share_of_optimum(model)
-        judging += time.process_time() - began
+        evaluating += time.process_time() - began
         return bool(share < 0.99)
 
     model.learn(MOST_STEPS, goes_on)
-    return time.process_time() - judging
+    return time.process_time() - evaluating
 
 
 def cartpole() -> float:

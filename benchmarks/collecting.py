@@ -74,7 +74,7 @@ def collected(run: Any) -> float:
 
 
 def rates() -> None:
-    for name, games in itertools.product(ENVIRONMENTS, (None, 256, 1024)):
+    for name, games in itertools.product(ENVIRONMENTS, (None, 64, 1024)):
         rounds = []
         for _ in range(ROUNDS):
             with team(name, games) as run:

@@ -9,8 +9,9 @@ from torch import Tensor
 type Batch = dict[str, Any]
 """Transitions by column: `observation`, `action`, `reward`, `terminated`, `next` and any other.
 
-Where not every action is allowed, `allowed` and `next_allowed` say which are. Each is a NumPy
-array, except that a replay on a device gives its observations as tensors there."""
+Where not every action is allowed, `allowed` and `next_allowed` say which are. A transition of
+several steps has `further`, the number after its first. Each is a NumPy array, except that a
+replay on a device gives its observations as tensors there."""
 _OBSERVATIONS = ("observation", "next", "frames")
 
 
@@ -33,7 +34,12 @@ def join(*batches: Batch) -> Batch:
     first, *rest = [batch for batch in batches if batch]
     if not rest:
         return first
-    return {key: _concatenate(first[key], [batch[key] for batch in rest]) for key in first}
+    return {key: _concatenate(first[key], [_column(x, key) for x in rest]) for key in first}
+
+
+def _column(batch: Batch, key: str) -> Any:
+    is_left_out = key == "further" and key not in batch
+    return np.zeros(len(batch["action"]), np.int8) if is_left_out else batch[key]
 
 
 def _concatenate(first: Any, rest: list[Any]) -> Any:
@@ -66,7 +72,8 @@ class Replay:
         rows: Any = slice(first, first + count)
         if rows.stop > self._capacity:
             rows = (first + np.arange(count)[-self._capacity :]) % self._capacity
-        for key, values in batch.items():
+        for key in batch | dict.fromkeys(self._columns.keys() & {"further"}):
+            values = _column(batch, key)
             if key not in self._columns:
                 self._columns[key] = self._new_column(key, values)
             column, latest = self._columns[key], values[-self._capacity :]

@@ -10,7 +10,8 @@ from ...envs import TimeStep
 from ...envs.border import Rules
 from ...envs.episodes import Move, play
 from ...nets import DQN, Batch, DQNSettings, NetworkSettings, join
-from ...nets.algorithms.exploration import Epsilon, best, choose
+from ...nets.algorithms.exploration import Repeats, best
+from ...nets.algorithms.multi_step import MultiStep
 from ...nets.replay import transitions
 from ..agent import Agent
 from ..policy import Policy
@@ -24,7 +25,7 @@ from ..rl.world import announce, content_of
 from ..settings import Section
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .paper import accuracy, stay_transitions
-from .settings import Goal, Round, Sharing
+from .settings import Exploration, Goal, Round, Sharing
 from .shield import Shield
 
 EVALUATION_STEPS = 10_000  # An evaluation begins no further games after so many.
@@ -42,7 +43,7 @@ class Explorer(Agent):
         env: Annotated[External | Rules, unless_named(Rules)] = Rules()
         play: Round = Round()
         falls: Sharing = Sharing()
-        epsilon: Epsilon = Epsilon()
+        epsilon: Exploration = Exploration()
         network: NetworkSettings = NetworkSettings()
         learner: DQNSettings
         goal: Goal = Goal()
@@ -50,11 +51,17 @@ class Explorer(Agent):
 
     settings: Settings
     task: Task
+    repeats: Repeats
+    multi_step: MultiStep
 
     @override
     def setup(self) -> None:
         settings, falls = self.settings, self.settings.falls
         self.fixtures(task=(task := make_task(settings.env, settings.play, falls.rule)))
+        multi_step = MultiStep(settings.play.steps_per_transition, settings.learner.gamma)
+        self.fixtures(repeats=Repeats(settings.epsilon.most_repeats), multi_step=multi_step)
+        if settings.learner.centre_rewards and settings.play.steps_per_transition > 1:
+            raise BadInput("learner.centre_rewards needs play.steps_per_transition = 1")
         self.shield = Shield.for_task(task, falls.certain)
         if is_unmarked(task.fall_rule) and falls.share != "none":
             raise BadInput(f'{task.name} does not mark its falls in info["fall"]. {HOW_TO_FALL}')
@@ -101,7 +108,8 @@ class Explorer(Agent):
 
     def explore(self, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """One action for each game, from values and permissions, both [games, actions]."""
-        return choose(q, allowed, self.settings.epsilon.after(self.episodes, self.steps), self.rng)
+        epsilon = self.settings.epsilon.after(self.episodes, self.steps)
+        return self.repeats.choose(q, allowed, epsilon, self.rng)
 
     def act(self, observation: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """`explore`, inside the shield and the paper's rule for states in the KOL."""
@@ -111,8 +119,9 @@ class Explorer(Agent):
             for action, reward in self.kol.rewards(state).items():
                 row[action] = reward
         fatal, games, allowed = ~np.isnan(costs), np.arange(len(q)), legal
+        self.multi_step.greedy = greedy = best(q, legal)
         if rules.shield and fatal.any():
-            allowed = self.shield.allowed(costs, legal, best(q, legal), self.rng)
+            allowed = self.shield.allowed(costs, legal, greedy, self.rng)
         action = _checked(self.explore(q.copy(), allowed.copy()), *q.shape)
         overruled = ~allowed[games, action] | (fatal.any(axis=1) & (not rules.explore_known_states))
         return np.where(overruled, best(q, allowed), action)
@@ -178,8 +187,12 @@ class Explorer(Agent):
         games, learner, news, total = self.settings.play.games, self.learner, [], 0.0
         size = self.task.most_at_once(games)
         for _ in range(games // size):
+            self.repeats.begin(size)
             for move in play(self.task.games(size, self.rng), self._act_on):
-                news += self._remember(self._transitions(move))
+                self.repeats.keep(~move.after.ended)
+                batch = self._transitions(move)
+                learner.replay.add(self.multi_step.push(batch, move.rows, move.after.ended))
+                news += self._remember(batch)
                 count = len(move.rows)
                 every = self.settings.play.steps_per_update or count
                 for _ in range(learner.updates_due * ((self.steps % every + count) // every)):
@@ -204,7 +217,6 @@ class Explorer(Agent):
 
     def _remember(self, batch: Batch) -> list[Transition]:
         share, falls = self.settings.falls.share, to_rows(batch, batch["fell"])
-        self.learner.replay.add(batch)
         self.counts["falls"] += len(falls)
         self.counts["repeated_falls"] += sum(
             fall["action"] in self.kol.rewards(fall["observation"]) for fall in falls

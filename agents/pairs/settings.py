@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from ...nets.algorithms.exploration import Epsilon
 from ..settings import Section
 
 
@@ -12,8 +13,15 @@ class Round(Section):
     """How many episodes make a round. They are played side by side."""
     steps_per_update: PositiveInt | None = None
     """Unless set, updates follow each step of the batch, however few of its games are left."""
+    steps_per_transition: int = Field(default=1, ge=1, le=100)
+    """The replay gets up to this many greedy steps as one. Falls are shared as single steps."""
     horizon: PositiveInt | None = None
     """Where an external episode is truncated, if it has not ended by itself."""
+
+
+class Exploration(Epsilon, frozen=True):
+    most_repeats: int = Field(default=1, ge=1, le=10_000)
+    """A random action is held for up to this many steps, and most often for one."""
 
 
 class Sharing(Section):

@@ -132,6 +132,8 @@ def _trainer(agent: Any, state: Table) -> Table:
             _no_memory(before),
         )
         columns["state"] = np.zeros((len(before), 2, agent.task.state_size), np.float32)
+    if "critic" in learner:
+        learner["spread"] = 0.0
     if "critic" in learner and not agent.task.state_size:  # It read eight zeros as the state.
         weight = learner["critic"]["layers.0.weight"]
         learner["critic"]["layers.0.weight"] = weight[:, :-8]

@@ -132,7 +132,10 @@ class DQN[Own: DQNSettings = DQNSettings](Algorithm[Own]):
         following = batch["next"], batch.get("next_allowed")
         q_t = self._q(self.target, *following)
         chooser_t = self._q(self.net, *following) if settings.double else q_t
-        target = td_target(r_t, settings.gamma * goes_on, q_t, a_tm1.ndim == 1, chooser_t)
+        discount_t = settings.gamma * goes_on
+        if "further" in batch:
+            discount_t *= settings.gamma ** self.tensor(batch["further"][:, None])
+        target = td_target(r_t, discount_t, q_t, a_tm1.ndim == 1, chooser_t)
         if settings.advantage:
             q_tm1 = self._q(self.target, batch["observation"], batch.get("allowed"))
             target -= settings.advantage * goes_on * action_gap(q_tm1, a_tm1)

@@ -24,6 +24,38 @@ class Epsilon(BaseModel, frozen=True, allow_inf_nan=False):
         return max(self.start * self.decay**count, self.floor)
 
 
+class Repeats:
+    """Temporally extended ε-greedy (Dabney et al., 2021), for a batch of games in progress.
+
+    A random action is repeated n times, with a chance that falls as n to the power 1.5. That reaches
+    places that independent random steps all but never do.
+    """
+
+    def __init__(self, longest: int) -> None:
+        odds = np.arange(1, longest + 1) ** -1.5
+        self._shares = odds.cumsum()[:-1] / odds.sum()
+        self.begin(0)
+
+    def begin(self, games: int) -> None:
+        self._action, self._left = np.zeros((2, games), int)
+
+    def keep(self, games: np.ndarray) -> None:
+        self._action, self._left = self._action[games], self._left[games]
+
+    def choose(
+        self, q: np.ndarray, allowed: np.ndarray, epsilon: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A repetition ends early where its action is no longer allowed."""
+        if not len(self._shares) or len(q) != len(self._left):
+            return choose(q, allowed, epsilon, rng)
+        left = self._left * allowed[np.arange(len(q)), self._action]
+        if (begins := (rng.random(len(q)) < epsilon) & (left == 0)).any():
+            self._action[begins] = random_actions(allowed[begins], rng)
+            left[begins] = 1 + self._shares.searchsorted(rng.random(begins.sum()))
+        self._left = np.maximum(left - 1, 0)
+        return np.where(left, self._action, best(q, allowed))
+
+
 def best(outputs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.where(allowed, outputs, -np.inf).argmax(axis=-1)
 

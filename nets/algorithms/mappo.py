@@ -10,7 +10,7 @@ from .ppo import PPO, PPOSettings
 
 
 class MAPPO(PPO):
-    """One pass of the critic gives all the members' values, where the paper makes one for each."""
+    """The critic reads the paper's agent-specific state: the game's, and the member's own view."""
 
     @override
     def make_critic(self, net: TeamNet, settings: PPOSettings) -> nn.Module:

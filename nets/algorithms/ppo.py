@@ -5,6 +5,7 @@ come from the same forward pass as its loss. Rewards have a fixed scale, so valu
 normalised nor clipped.
 """
 
+import math
 from typing import NamedTuple, override
 
 import numpy as np
@@ -27,6 +28,9 @@ class PPOSettings(AlgorithmSettings, frozen=True):
     """It falls with the rate."""
     passes: PositiveInt = 1
     """Over each rollout. More suit an environment whose steps cost more than learning does."""
+    normalise_over: PositiveInt = 1
+    """Advantages are divided by their spread over about this many minibatches. Where rewards are
+    rare, one minibatch's own spread would blow its noise up to the size of a reward."""
     value_weight: PositiveFloat = 0.5
     share_trunk: bool = True
     """The critic reads the policy's last hidden layer, in place of the observations."""
@@ -38,6 +42,7 @@ class Terms(NamedTuple):
     value_loss: Tensor
     policy_loss: Tensor
     entropy: Tensor
+    advantage_spread: Tensor
 
 
 def ppo_terms(
@@ -46,17 +51,25 @@ def ppo_terms(
     acting: Tensor,
     steps: Trajectory[Tensor],
     settings: PPOSettings,
+    earlier_spread: float = 0.0,
+    weight: float = 1.0,
 ) -> Terms:
-    """`steps` holds tensors. `v` is [G, T + 1, N or 1], and `acting` [G, T, N] says who acted."""
+    """`steps` holds tensors. `v` is [G, T + 1, N or 1], and `acting` [G, T, N] says who acted.
+
+    The advantages' variance is a running mean, in which this minibatch has that `weight`.
+    """
     valid, v_tm1, v_t = steps.valid[..., None], v[:, :-1], v[:, 1:].detach()
     # The return of a step that is not valid is its own value.
     r_t = torch.where(valid, steps.reward, v_tm1.detach())
     discount_t = settings.gamma * (valid & ~steps.terminated[..., None])
     error = lambda_returns(r_t, discount_t, v_t, settings.lam) - v_tm1
-    advantage = (error - error.mean()).detach() / (error.detach().std(correction=0) + 1e-6)
+    spread = error.detach().std(correction=0) * math.sqrt(weight)
+    spread = spread.hypot(spread.new_tensor(earlier_spread * math.sqrt(1 - weight)))
+    advantage = (error - error.mean()).detach() / (spread + 1e-6)
     ratio = (pi_tm1.log_probability(steps.action) - steps.log_probability).exp()
     gain = weighted_mean(clipped_surrogate(ratio, advantage, settings.clip), acting & valid)
-    return Terms(error.square().mean(), -gain, weighted_mean(pi_tm1.entropy(), acting & valid))
+    entropy = weighted_mean(pi_tm1.entropy(), acting & valid)
+    return Terms(error.square().mean(), -gain, entropy, spread)
 
 
 class PPO(Algorithm[PPOSettings]):
@@ -64,9 +77,11 @@ class PPO(Algorithm[PPOSettings]):
 
     Settings = PPOSettings
     PARTS = (*Algorithm.PARTS, "critic")
+    COUNTERS = (*Algorithm.COUNTERS, "spread")
 
     def __init__(self, net: TeamNet, settings: PPOSettings, device: str) -> None:
         self._bfloat16 = settings.bfloat16 and _has_bfloat16(device)
+        self.spread = 0.0
         self.critic = self.make_critic(net, settings).to(device)
         super().__init__(net, settings, device, also_train=self.critic)
 
@@ -82,6 +97,7 @@ class PPO(Algorithm[PPOSettings]):
             terms = self.terms(trajectory.apply(lambda x, rows=rows: self.tensor(x[rows])))
             bonus = settings.entropy * self.cooling * terms.entropy
             self.descend(settings.value_weight * terms.value_loss + terms.policy_loss - bonus)
+            self.spread = terms.advantage_spread.item()
             log.append(torch.stack(terms).detach())
         return dict(zip(Terms._fields, torch.stack(log).mean(dim=0).tolist(), strict=True))
 
@@ -92,7 +108,11 @@ class PPO(Algorithm[PPOSettings]):
             v = self.critic(decision, steps.state)
         # The last frame is there for its value alone.
         pi_tm1 = Distribution(self.net.heads, decision.outputs[:, :-1])
-        return ppo_terms(pi_tm1, v, decision.alive[:, :-1], steps, self.settings)
+        acting, weight = (
+            decision.alive[:, :-1],
+            1 / min(self.updates + 1, self.settings.normalise_over),
+        )
+        return ppo_terms(pi_tm1, v, acting, steps, self.settings, self.spread, weight)
 
 
 def _has_bfloat16(device: str) -> bool:

@@ -9,13 +9,16 @@ from .networks import mlp
 from .overview import Overview, elapsed
 from .team import Decision, TeamNet
 
+_WIDTH = 128
+_GAME_PACE = 0.3  # The overview has the most numbers, so it is the first to be overfitted.
+
 
 class Critic(nn.Module):
     """A subclass says what it reads."""
 
     def __init__(self, inputs: int, values: int) -> None:
         super().__init__()
-        self.layers, self.value = mlp(inputs, 128, 64), nn.Linear(64, values)
+        self.layers, self.value = mlp(inputs, _WIDTH, 64), nn.Linear(64, values)
 
     def read(self, decision: Decision, state: Tensor) -> Tensor:
         raise NotImplementedError
@@ -40,23 +43,30 @@ class PooledCritic(Critic):
 
     @override
     def read(self, decision: Decision, state: Tensor) -> Tensor:
-        pooled = _pooled(decision)
+        shares = decision.alive.unsqueeze(3) / decision.alive.shape[2]
+        pooled = (decision.hidden * shares.to(decision.hidden.dtype)).sum(dim=2)
         return torch.cat([pooled, state.to(pooled.dtype)], dim=2)
 
 
 class CentralCritic(Critic):
-    """Each member's value, from an overview of the game and what the members remember."""
+    """Each member's value, from what it sees and remembers and from an overview of the game.
+
+    The first layer has a part for each, so that the overview is read once for all members.
+    """
 
     def __init__(self, net: TeamNet) -> None:
-        overview, remembered = Overview(net), net.head.in_features * bool(net.memory_size)
-        super().__init__(overview.width + remembered, net.members)
-        self.overview, self._has_memory = overview, bool(remembered)
+        super().__init__(_WIDTH, 1)
+        self.overview, self._has_memory = Overview(net), bool(net.memory_size)
+        self.own = nn.Linear(net.senses.features + net.head.in_features * self._has_memory, _WIDTH)
+        self.game = nn.Linear(self.overview.width, _WIDTH, bias=False)
         self.start_at_zero()
 
     @override
     def read(self, decision: Decision, state: Tensor) -> Tensor:
-        game = self.overview(decision, state)
-        return torch.cat([game, _pooled(decision).detach()], dim=2) if self._has_memory else game
+        own = decision.inputs
+        own = torch.cat([own, decision.hidden.detach()], dim=3) if self._has_memory else own
+        game = self.game(self.overview(decision, state)) * _GAME_PACE
+        return (self.own(own) + game.unsqueeze(2)).relu()
 
 
 class LocalCritic(Critic):
@@ -72,8 +82,3 @@ class LocalCritic(Critic):
         hidden = decision.hidden if self._share_trunk else decision.hidden.detach()
         alive = decision.alive.unsqueeze(3)
         return torch.cat([decision.inputs, hidden * alive, alive, elapsed(decision)], dim=3)
-
-
-def _pooled(decision: Decision) -> Tensor:
-    shares = decision.alive.unsqueeze(3) / decision.alive.shape[2]
-    return (decision.hidden * shares.to(decision.hidden.dtype)).sum(dim=2)

@@ -34,9 +34,13 @@ def test_ppos_terms():
         *(tensor([[[1.0], [4]]]), tensor([[False, True]]), None, tensor([[True, True]]), None, {}),
     )
     pi, v = Distribution(Heads(1, 2, 0), torch.zeros(1, 2, 1, 2)), tensor([[[1.5], [2], [9]]])
-    terms = ppo_terms(pi, v, torch.ones(1, 2, 1).bool(), steps, PPOSettings(gamma=0.5, lam=0.5))
+    given = pi, v, torch.ones(1, 2, 1).bool(), steps, PPOSettings(gamma=0.5, lam=0.5)
     # The errors are 1 and 2, the advantages -1 and 1, and both ratios 2. Only the gain is clipped.
-    assert [x.item() for x in terms] == pytest.approx([2.5, (2 - 1.2) / 2, math.log(2)], rel=1e-4)
+    expected = [2.5, (2 - 1.2) / 2, math.log(2), 0.5]
+    assert [x.item() for x in ppo_terms(*given)] == pytest.approx(expected, rel=1e-4)
+    # After a spread of 3.5 the running one is 2.5, so the advantages are a fifth as large.
+    expected[1::2] = (2 - 1.2) / 10, 2.5
+    assert [x.item() for x in ppo_terms(*given, 3.5, 0.5)] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(("lam", "targets"), [(0, [2, 6]), (0.5, [3, 6])])

@@ -26,9 +26,9 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 # The peers probe outside addresses, so the race runs where there is only loopback.
-bench: install .peers/installed
+bench: install .peers/installed .peers-benchmarl/installed .peers-epymarl/installed
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
-		$(BIN)/python benchmarks/speed/race.py .peers/bin/python $(ROUNDS) $(WORKS)
+		$(BIN)/python benchmarks/speed/race.py $(ROUNDS) $(WORKS)
 
 # Ray has no build for Python 3.15. SPADE supports 3.14, but its `<=3.14` shuts out 3.14.1 and later.
 # ma-gym stops at 3.11 on paper only.
@@ -36,4 +36,14 @@ bench: install .peers/installed
 	$(PREFERRED) -m venv --clear .peers
 	.peers/bin/pip install --ignore-requires-python --requirement $<
 	.peers/bin/pip install --ignore-requires-python --no-deps ma-gym==0.0.14 gym==0.23.1 gym-notices
+	touch $@
+
+# These two also see our own libraries, so that they have the same torch and the very same games.
+# BenchMARL's `av` does not build on Python 3.14, and only its videos need it.
+.peers-%/installed: benchmarks/speed/requirements-%.txt .python-version | install
+	$(BIN)/python -m venv --clear $(@D)
+	$(BIN)/python -c 'import site; print(*site.getsitepackages())' \
+		> $$(echo $(@D)/lib/*/site-packages)/ours.pth
+	$(@D)/bin/pip install --requirement $<
+	$(if $(filter benchmarl,$*),$(@D)/bin/pip install --no-deps benchmarl==1.5.2)
 	touch $@

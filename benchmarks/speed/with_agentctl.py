@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import games
 import numpy as np
 from work import CARTPOLE_STEPS, WORKS, answer, rate, timed
 
+from agentctl.agents import load_policy
 from agentctl.envs.combat.game import CombatGames, Rules
 from agentctl.launch import Run, connect, up
 
@@ -20,7 +22,7 @@ TALKERS = Path(__file__).with_name("talkers.toml")
 AGENTCTL = str(Path(sys.executable).with_name("agentctl"))
 # The peers' network, batch and rate of updates: one for every 8 steps.
 CARTPOLE = {"play.games": 8, "network.hidden": [64, 64], "learner.batch": 64, "falls.rehearse": 0}
-CARTPOLE |= {"play.steps_per_update": 8}
+CARTPOLE |= {"play.steps_per_update": 8, "play.steps_per_transition": 1, "epsilon.most_repeats": 1}
 CARTPOLE |= {"learner.double": False, "learner.advantage": 0, "learner.average_over": 0}
 SHORT = {
     "pairs": {"episodes": 300},
@@ -75,14 +77,14 @@ def cartpole() -> float:
 
 def combat() -> float:
     rng = np.random.default_rng(0)
-    games, actions = CombatGames(Rules(), 1024, rng), rng.integers(10, size=(200, 5, 1024))
+    fights, actions = CombatGames(Rules(), 1024, rng), rng.integers(10, size=(200, 5, 1024))
 
     def play() -> None:
-        games.reset(np.ones(1024, bool))
+        fights.reset(np.ones(1024, bool))
         for action in actions:
-            games.step(action)
-            games.reset(games.results()[1])
-            games.observe(), games.allowed()
+            fights.step(action)
+            fights.reset(fights.results()[1])
+            fights.observe(), fights.allowed()
 
     return len(actions) * 1024 / timed(play)
 
@@ -95,7 +97,29 @@ def training(system: str, on: str) -> float:
         return json.loads(Path(out, "summary.json").read_bytes())["wall_seconds"]
 
 
+def learn(game: str) -> float:
+    """The default recipe, stopped in time for its last evaluation to fit the budget too."""
+    options: dict[str, Any] = {"env": games.FORAGING}
+    if game in games.SCENARIOS:
+        keywords = games.KEYWORDS | games.OWN_KEYWORDS[game]
+        options["env"] = f"vmas:{games.SCENARIOS[game]}"
+        options["set"] = {f"env.{key}": value for key, value in keywords.items()}
+    with tempfile.TemporaryDirectory() as out:
+        with up("team", out, comm="none", steps=10**10, seed=games.seed(), **options):
+            while games.cpu_seconds() < games.OUR_SECONDS - 6:
+                time.sleep(0.5)
+        used = json.loads(Path(out, "summary.json").read_bytes())["cpu_seconds"]
+        if used > games.OUR_SECONDS:
+            sys.exit(f"it took {used:.0f} CPU-seconds")
+        policy = load_policy(out, "team")
+        if game in games.SCENARIOS:
+            return games.vmas_return(game, policy)
+        return policy.evaluate(games.GAMES)["team_return"]
+
+
 def measure(name: str) -> float:
+    if name in ("foraging", *games.SCENARIOS):
+        return learn(name)
     if name in WORKS:
         return talk(name)
     if name in ("ps", "send"):

@@ -27,8 +27,8 @@ class Epsilon(BaseModel, frozen=True, allow_inf_nan=False):
 class Repeats:
     """Temporally extended ε-greedy (Dabney et al., 2021), for a batch of games in progress.
 
-    A random action is repeated n times, with a chance that falls as n to the power 1.5. That reaches
-    places that independent random steps all but never do.
+    A random action is repeated n times, with a chance that falls as n ** -1.5. That reaches places
+    that independent random steps all but never do.
     """
 
     def __init__(self, longest: int) -> None:

@@ -23,7 +23,7 @@ AGENTCTL = str(Path(sys.executable).with_name("agentctl"))
 # The peers' network, batch and rate of updates: one for every 8 steps.
 CARTPOLE = {"play.games": 8, "network.hidden": [64, 64], "learner.batch": 64, "falls.rehearse": 0}
 CARTPOLE |= {"play.steps_per_update": 8, "play.steps_per_transition": 1, "epsilon.most_repeats": 1}
-CARTPOLE |= {"learner.double": False, "learner.advantage": 0, "learner.average_over": 0}
+CARTPOLE |= {"learner.optimiser": "adam", "learner.advantage": 0, "learner.average_over": 0}
 SHORT = {
     "pairs": {"episodes": 300},
     "resource": {"steps": 500_000},

@@ -1,22 +1,18 @@
 """BenchMARL's MAPPO. Its published VMAS settings are for a GPU, so these are tuned for a CPU."""
 
-import sys
 import tempfile
 from contextlib import suppress
 from typing import Any
-from unittest.mock import MagicMock
 
 import torch
-from games import PEERS_SECONDS, SCENARIOS, cpu_seconds, seed, vmas_return
-from work import answer
-
-sys.modules["torchvision"] = MagicMock()  # Only its videos need it.
 from benchmarl.algorithms import MappoConfig
 from benchmarl.environments import VmasTask
 from benchmarl.experiment import Callback, Experiment, ExperimentConfig
 from benchmarl.models import MlpConfig
+from games import PEERS_SECONDS, SCENARIOS, cpu_seconds, seed, vmas_return
 from tensordict import TensorDict
 from torchrl.envs import ExplorationType, set_exploration_type
+from work import answer
 
 TUNED = {
     "gamma": 0.9,

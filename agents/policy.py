@@ -33,6 +33,10 @@ class Policy:
         """The `score` over fresh `games`."""
         raise BadInput("this policy's agent has no task to score it on: override Agent.as_policy")
 
+    def messages(self, games: int, seed: int = 0) -> dict[str, np.ndarray]:
+        """What was seen, said, heard and done in the games that `evaluate` plays."""
+        raise BadInput("this policy does not talk while it plays, so it has no messages")
+
     def optimum(self) -> float | None:
         """The best `score` that any policy can expect, where that is known."""
         return None
@@ -48,7 +52,7 @@ class Policy:
         return self.acting("sampled") if ways[0] == "sampled" else self
 
     def over(self, **links: Any) -> Policy:
-        """The same policy over links with another `loss` or `delay`."""
+        """The same policy over links with another `loss`, `delay` or `range`."""
         raise BadInput("this policy does not talk while it plays, so it has no links to change")
 
     def scenes(self, seed: int = 0) -> Iterator[Scene]:

@@ -34,6 +34,11 @@ class TimeStep(NamedTuple):
     """Numbers or flags, each [B, ...]. NaN marks a game that has no such entry."""
     clock: Any = 0
     """[B]: the steps since the episode began."""
+    position: Any = ()
+    """[B, N, P]: where each member stands, for links with a range."""
+    age: Any = ()
+    """[B, N]: the steps since each member came, if one can follow another within a game. Then
+    each has an episode of its own, for its memory and its return."""
 
     @property
     def ended(self) -> np.ndarray:
@@ -52,6 +57,8 @@ class TimeStep(NamedTuple):
             _full(self.state, (games, np.shape(self.state)[-1]), np.float32),
             self.info,
             _full(self.clock, (games,), int),
+            _full(self.position, (*shape, np.shape(self.position)[-1]), np.float32),
+            _full(self.age, (games, np.shape(self.age)[-1]), int),
         )
 
     def take(self, games: np.ndarray) -> Self:

@@ -11,6 +11,7 @@ type Cell = tuple[int, int]
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = (86, 180, 233), (230, 159, 0), (0, 158, 115), (213, 94, 0)
 GREY, WHITE, FLOOR = (150, 150, 150), (255, 255, 255), (34, 36, 42)
+_NOTICEABLE = 0.1  # Of a receiver's attention.
 
 
 class Piece(NamedTuple):
@@ -47,6 +48,23 @@ def of_picture(picture: Any, *notes: str) -> Scene:
     channels = [0, 1, 2] if picture.shape[2] >= 3 else [0, 0, 0]
     pixels = np.ascontiguousarray(picture[..., channels], np.uint8)
     return Scene(pixels, (), notes, is_picture=True)
+
+
+def arrows(attention: np.ndarray | None, cells: Sequence[Cell]) -> list[Arrow]:
+    """From each receiver to those that it attends to. `attention` is [receiver, sender]."""
+    if attention is None:
+        return []
+    pairs = ((a, b) for a, b in np.argwhere(attention >= _NOTICEABLE) if cells[a] != cells[b])
+    return [Arrow(cells[a], cells[b], float(attention[a, b])) for a, b in pairs]
+
+
+def heeded(attention: np.ndarray | None, receiver: int, names: Sequence[Any] = ()) -> str:
+    """In words, whom it attends to most. With no `names`, members are numbered from 1."""
+    weights = np.zeros(0) if attention is None else attention[receiver]
+    senders = [s for s in np.argsort(-weights, kind="stable")[:3] if weights[s] >= _NOTICEABLE]
+    called = ["self" if s == receiver else names[s] if names else s + 1 for s in senders]
+    shares = (f"{name} {weights[s]:.0%}" for name, s in zip(called, senders, strict=True))
+    return f"attends to {', '.join(shares)}" if senders else ""
 
 
 def floor(size: int) -> np.ndarray:

@@ -88,7 +88,8 @@ class Members:
         dtype, start = step.observation.dtype, MASK + self.most_actions
         views = np.empty((len(self), len(step.clock), self.width), dtype)
         views[..., ALIVE], views[..., INDEX] = step.alive.T, np.arange(len(self))[:, None]
-        views[..., CLOCK] = np.minimum(step.clock, 127 if dtype == np.int8 else 255)
+        clock = step.age.T if step.age.shape[1] else step.clock
+        views[..., CLOCK] = np.minimum(clock, 127 if dtype == np.int8 else 255)
         views[..., MASK:start] = step.mask.swapaxes(0, 1)
         views[..., start:] = step.observation.swapaxes(0, 1)
         return views

@@ -10,7 +10,7 @@ from .algorithms.mappo import MAPPO
 from .algorithms.ppo import PPO, PPOSettings
 from .algorithms.qmix import QMIX
 from .algorithms.vdn import VDN
-from .models.communication import Attention, Comm
+from .models.communication import Attention, Comm, CommNet, IC3Net, TarMAC
 from .models.networks import NetworkSettings, build_network
 from .replay import Batch, Replay, join
 
@@ -27,12 +27,15 @@ __all__ = [
     "Attention",
     "Batch",
     "Comm",
+    "CommNet",
     "DQNSettings",
     "Distribution",
+    "IC3Net",
     "IQLSettings",
     "NetworkSettings",
     "PPOSettings",
     "Replay",
+    "TarMAC",
     "build_network",
     "join",
     "lambda_returns",

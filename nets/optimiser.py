@@ -59,6 +59,13 @@ class Optimiser:
                 common |= {"alpha": 0.9, "momentum": 0, "centered": False}
                 rmsprop(parameters, gradients, squares, [], [], steps, **common)
 
+    def has_moved(self, parameter: Tensor) -> bool:
+        """Whether it has had any gradient. One that is frozen needs none."""
+        moments = zip(
+            self._parameters, self._moments["means"], self._moments["squares"], strict=True
+        )
+        return all(mean.any() or square.any() for own, mean, square in moments if own is parameter)
+
     def state_dict(self) -> dict[str, list[Tensor]]:
         return self._moments
 

@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from ...broker.errors import BadInput
+from ...envs import TimeStep
+from ...envs.links import MOST_ROUNDS
 from ..settings import Section
 
 
@@ -45,6 +47,36 @@ class LinkSettings(Link):
         return table
 
 
+class TeamLinks(LinkSettings):
+    """A team's, whose talk is learnt."""
+
+    range: float | None = Field(default=None, ge=0)
+    """A message reaches only those within this distance, in a straight line, as it arrives."""
+    bits: int | None = Field(default=None, ge=1, le=4096)
+    """The size of a message. Unless set, it is floats."""
+    rounds: int = Field(default=1, ge=1, le=MOST_ROUNDS)
+    """Of talk before each action."""
+    talk_cost: float | None = Field(default=None, ge=0)
+    """What a message costs its sender in training. If set, each member learns when to send."""
+
+    def history(self, agents: int) -> int:
+        """How many steps back the talk of one step reaches."""
+        return int(self.table("delay", agents).max()) * self.rounds
+
+    def near(self, step: TimeStep) -> np.ndarray | None:
+        """Who is within whose range, [games, receivers, senders], if there is one."""
+        if self.range is None:
+            return None
+        if not step.position.shape[2] or np.isnan(step.position[step.alive]).any():
+            raise BadInput(
+                'a range needs to know where members stand: give each an info["position"] of one '
+                "to three numbers, from reset and step, and pass those infos to a saved policy"
+            )
+        position = step.position.astype(np.float32)
+        gaps = np.square(position[:, :, None] - position[:, None]).sum(axis=3)
+        return gaps <= np.float32(self.range) ** 2
+
+
 class Channel:
     """Decides what reaches whom, for one receiver or for a slice of them.
 
@@ -60,16 +92,25 @@ class Channel:
         burst = np.maximum(settings.table("burst", agents)[receivers], 1)
         self._stays_down = np.where(loss > 0, np.maximum(1 - 1 / burst, loss), 0)
         self._goes_down = loss * (1 - self._stays_down) / np.maximum(1 - loss, 1e-12)
+        self._is_own = np.eye(agents, dtype=bool)[receivers]
         self._rng = rng
         self._down: np.ndarray | None = None
 
     def due(self, clock: np.ndarray) -> np.ndarray:
-        """False where a delayed message would be from before the game's episode began."""
-        return np.greater_equal.outer(clock, self.delays)
+        """False where a delayed message would be from before the receiver's episode began."""
+        return clock[..., None] >= self.delays
 
     def delivers(self, clock: np.ndarray) -> np.ndarray:
-        """Whose messages arrive in this step. Call it once a step."""
+        """Whose messages arrive in this round of talk. Call it once for each."""
         return self.due(clock) & self.are_up(len(clock))
+
+    def links(
+        self, clock: np.ndarray, near: np.ndarray | None, rounds: int, luck: Any
+    ) -> np.ndarray:
+        """One step's links as a frame has them. `clock` and `luck` are each receiver's."""
+        links = sum(self.delivers(clock).view(np.int8) << k for k in range(rounds))
+        links = links if near is None else links * near
+        return np.where(self._is_own, np.asarray(luck)[..., None], links).astype(np.int8)
 
     def are_up(self, games: int) -> np.ndarray:
         """Moves every link on by one step."""

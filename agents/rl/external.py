@@ -59,13 +59,17 @@ class External(Section):
         return factory
 
 
-def unless_named(rules: type[BaseModel]) -> BeforeValidator:
-    """For a field `External | rules`: a table with no id holds the built-in game's rules."""
+def unless_named(rules: type[BaseModel], **by_key: type[BaseModel]) -> BeforeValidator:
+    """For a field `External | rules`: a table with no id holds the built-in game's rules.
+
+    Those are another game's if the table has one of the keys in `by_key`.
+    """
 
     def choose(table: Any) -> Any:
         if not isinstance(table, dict):
             return table
-        return parse(External if "id" in table else rules, table, "env.")
+        kinds = ({"id": External} | by_key).items()
+        return parse(next((kind for key, kind in kinds if key in table), rules), table, "env.")
 
     return BeforeValidator(choose)
 

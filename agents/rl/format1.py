@@ -51,7 +51,7 @@ def _frames(agent: Any, old: np.ndarray) -> np.ndarray:
     members = agent.task.members
     views, delivered = _views(members, old[..., : -len(members)]), old[..., -len(members) :] > 0
     channel = Channel(agent.settings.links, len(members), slice(None), np.random.default_rng(0))
-    return np.concatenate([views, delivered & channel.due(views[..., 0, CLOCK])], axis=-1)
+    return np.concatenate([views, delivered & channel.due(views[..., CLOCK])], axis=-1)
 
 
 def _no_memory(frames: np.ndarray) -> np.ndarray:

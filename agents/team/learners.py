@@ -49,6 +49,11 @@ class TrainerSettings(TeamSettings):
             raise BadInput(f"{name} has Q-values, so give --set play.joint_actions=true")
         with trying(f"build {name} as {kind.__name__}(net, settings, device)"):
             learner = kind(net, parse(kind.Settings, base | self.learner, "learner."), device)
+        if learner.gives_values and self.links.talk_cost:
+            raise BadInput(
+                f"{name}'s gates learn what helps it to predict, which no reward can be weighed "
+                "against. For --talk-cost, use mappo or ippo"
+            )
         if learner.needs_shared_reward and self.training.reward == "own":
             why = "With ppo.share_trunk, " if isinstance(learner, MAPPO) else ""
             raise BadInput(f"{why}{name} has one value for the team, so give --reward shared")

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from ...broker.errors import BadInput, suggest
-from ...nets.models.communication import Attention, Comm, CommNet, Concat, Silence
+from ...nets.models.communication import Attention, Comm, CommNet, Concat, IC3Net, Silence, TarMAC
 from ...nets.models.member import Layers
 from ...nets.models.member_encoders import MemberEncoder
 from ...nets.models.team import TeamNet
@@ -19,7 +19,8 @@ from ..settings import Section
 from ..source.loading import find_class, trying
 from .world import WorldSettings
 
-COMMS = {"attention": Attention, "commnet": CommNet, "none": Silence, "concat": Concat}
+COMMS = {"attention": Attention, "commnet": CommNet, "tarmac": TarMAC, "ic3net": IC3Net}
+COMMS |= {"none": Silence, "concat": Concat}
 
 
 class Model(Section):
@@ -56,11 +57,27 @@ class TeamSettings(WorldSettings):
         return net
 
     def _layers(self, inputs: MemberEncoder) -> Layers:
-        model = self.model
-        kind, features = _comm_class(model.comm), model.encoder[-1] + inputs.located
+        model, links = self.model, self.links
+        kind, has_memory = _comm_class(model.comm), model.memory != "none"
+        remembered = model.encoder[-1] * (kind.recurrent and has_memory)
+        features = remembered + model.encoder[-1] + inputs.located
         comm = Attention(features, model.heads, model.keys) if kind is Attention else kind(features)
-        has_memory, encoder = model.memory != "none", self._own_encoder(inputs, comm)
-        return Layers(comm, model.encoder, model.hidden, has_memory, encoder, model.first_log_std)
+        comm.memory_size = remembered
+        self._check(comm)
+        sizes = model.encoder, model.hidden, has_memory, self._own_encoder(inputs, comm)
+        has_gate = comm.gated or links.talk_cost is not None
+        return Layers(comm, *sizes, model.first_log_std, links.rounds, links.bits, has_gate)
+
+    def _check(self, comm: Comm) -> None:
+        name, links = self.model.comm, self.links
+        given = {"bits": links.bits, "rounds": links.rounds > 1}
+        given["talk-cost"] = links.talk_cost is not None
+        if (comm.raw or comm.silent) and (option := next(filter(given.get, given), None)):
+            raise BadInput(f"--{option} is for messages that are learnt, and {name} has none")
+        if type(comm).remember is not Comm.remember and not comm.memory_size:
+            raise BadInput(
+                f"{name} has `remember`, which needs --memory gru and `recurrent = True`"
+            )
 
     def _own_encoder(self, inputs: MemberEncoder, comm: Comm) -> nn.Module | None:
         if not self.model.net:

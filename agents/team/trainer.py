@@ -17,10 +17,12 @@ from ..rl.policies.evaluation import TaskPolicy
 from ..rl.policies.team_actor import TeamActor
 from ..rl.sides import WHOLE_TEAM, Side, split
 from ..rl.tasks import make_task
-from ..rl.world import joined, worlds
+from ..rl.world import announce, joined, worlds
 from .controller import weights_topic
 from .learners import TrainerSettings
 from .world import trainers
+
+_UPDATES_TO_CHECK = 20
 
 
 class Trainer(Learner[Algorithm[Any]]):
@@ -48,6 +50,9 @@ class Trainer(Learner[Algorithm[Any]]):
         settings.init.apply(self.learner, self.name)
         is_own = settings.training.reward == "own"
         self.reward_unit = task.reward_unit(self.learner.settings.gamma, side.rows, is_own)
+        sharing = 1 if is_own else len(side.rows)
+        self.learner.talk_cost = (settings.links.talk_cost or 0) / self.reward_unit / sharing
+        self.has_checked_gradients = False
         self.rollouts: dict[str, list[Any]] = {world: [] for world in worlds(self)}
         self.version = 0
         self.rivals_news: dict[str, list[Any]] = {name: [] for name in nets}
@@ -71,6 +76,8 @@ class Trainer(Learner[Algorithm[Any]]):
     @override
     def on_stop(self) -> None:
         self._meet_rivals(math.inf)
+        if self.learner.updates:
+            self._check_gradients()
         super().on_stop()
 
     @property
@@ -120,13 +127,27 @@ class Trainer(Learner[Algorithm[Any]]):
         reward = reward.mean(axis=2, keepdims=True) if training.reward == "shared" else reward
         scaled = trajectory._replace(reward=(reward / self.reward_unit).astype(np.float32))
         scaled = scaled._replace(terminated=scaled.ended) if self.shows_clock else scaled
-        metrics = self.learner.learn(scaled, self.rng)
+        metrics = self.learner.learn_with_talk(scaled, self.rng)
+        if self.learner.updates >= _UPDATES_TO_CHECK:
+            self._check_gradients()
         for step in zip(trajectory.reward.mean(axis=2).T, trajectory.ended.T, strict=True):
             self.count(*step)
         self.version += 1
         self._publish_weights()
         self._meet_rivals(self.version - 2)
-        self.after_learning(metrics or {})
+        self.after_learning(metrics)
+
+    def _check_gradients(self) -> None:
+        """Once. A member with no team-mate has no use for its talk."""
+        if self.has_checked_gradients or (net := self.learner.net).members == 1:
+            return
+        self.has_checked_gradients, has_moved = True, self.learner.optimiser.has_moved
+        if idle := [name for name, own in net.named_parameters() if not has_moved(own)]:
+            self.task.notices.append(
+                f"No gradient has reached {', '.join(idle)} in {self.learner.updates} updates, so "
+                "nothing there is being learnt. Look for a threshold, a detach or an unused layer"
+            )
+            announce(self, self.task)
 
     def _publish_weights(self) -> None:
         epsilon = self.settings.epsilon.after(self.episodes, self.steps)

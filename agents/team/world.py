@@ -5,21 +5,22 @@ from typing import Annotated, Any, override
 import numpy as np
 
 from ...broker.errors import BadInput
-from ...envs import TimeStep
-from ...envs.combat import Rules
+from ...envs import TimeStep, combat, junction
 from ...envs.episodes import Trajectory
 from ..agent import Agent
 from ..rl import world
-from ..rl.channel import LinkSettings
+from ..rl.channel import TeamLinks
 from ..rl.external import External, unless_named
 from ..rl.sides import Side, split
 from ..settings import Section
 
 
 class WorldSettings(Section):
-    env: Annotated[External | Rules, unless_named(Rules)] = Rules()
+    env: Annotated[
+        External | combat.Rules | junction.Rules, unless_named(combat.Rules, level=junction.Rules)
+    ] = combat.Rules()
     play: world.TeamPlay = world.TeamPlay()
-    links: LinkSettings = LinkSettings()
+    links: TeamLinks = TeamLinks()
 
 
 class World(world.World):
@@ -39,9 +40,9 @@ class World(world.World):
         super().setup()
         members, games, width = self.views.shape
         # Frames before the first step, for a delay to reach back to. Nobody is alive in them.
-        self.longest_delay = int(self.settings.links.table("delay", members).max())
+        self.history = self.settings.links.history(members)
         nothing = np.zeros((games, members, width + members), self.views.dtype)
-        self.frames = [nothing] * self.longest_delay
+        self.frames = [nothing] * self.history
         self.moves: list[dict[str, np.ndarray]] = []
         self.memory = np.zeros((games, members, 0), np.float32)  # From before the first frame.
         sides = split(self.task.members, self.settings.play.sides)
@@ -52,25 +53,26 @@ class World(world.World):
     @override
     def bytes_a_game(self) -> int:
         members = len(self.players)
-        frames = (
-            int(self.settings.links.table("delay", members).max()) + self.settings.play.rollout + 1
-        )
+        frames = self.settings.links.history(members) + self.settings.play.rollout + 1
         return frames * members * (super().bytes_a_game() + members * 8)
 
     @override
     def see(self, step: TimeStep) -> None:
         super().see(step)
-        self.state = step.state
+        self.state, self.near = step.state, self.settings.links.near(step)
 
     @override
     def questions(self) -> list[Any]:
         # The weights change one step into a rollout, as that step completes the one before.
         version = max((self.round - 1) // self.settings.play.rollout - 1, 0)
-        return [{"view": view, "version": version} for view in self.views]
+        questions = [{"view": view, "version": version} for view in self.views]
+        if self.near is None:
+            return questions
+        return [own | {"near": self.near[:, member]} for member, own in enumerate(questions)]
 
     @override
     def take_answers(self, answers: list[Any]) -> bool:
-        delivered = np.stack([answer["delivered"] for answer in answers])
+        delivered = np.stack([answer["delivered"] for answer in answers]).astype(self.views.dtype)
         self.frames.append(np.concatenate([self.views, delivered], axis=2).swapaxes(0, 1))
         if is_whole := len(self.moves) == self.settings.play.rollout:
             self._send_rollout()
@@ -96,7 +98,7 @@ class World(world.World):
         whole = Trajectory(np.stack(self.frames, 1), memory=self.memory, info=info, **steps)
         for trainer, side in self.sides.items():
             self.inform(trainer, side.trajectory(whole)._asdict())
-        self.frames, self.moves = self.frames[-1 - self.longest_delay :], []
+        self.frames, self.moves = self.frames[-1 - self.history :], []
 
 
 def trainers(agent: Agent) -> list[str]:

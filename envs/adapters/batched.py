@@ -116,10 +116,17 @@ def read(members: Members, step: Any, games: int) -> TimeStep:
     ends = _field(step.terminated, (games,), "terminated") > 0
     truncated = _field(step.truncated, (games,), "truncated") > 0
     alive = _field(step.alive, shape, "alive") > 0
+    age = _field(step.age, shape, "age") if np.size(step.age) else ()
     info = {key: np.array(value) for key, value in step.info.items()}
+    position = np.array(step.position) if np.size(step.position) else info.get("position", ())
+    if is_given := np.shape(position)[:2] == shape and np.asarray(position).dtype.kind in "iuf":
+        position = np.reshape(position, (*shape, -1))
+    elif np.size(step.position):
+        raise Mismatch(f"position has the shape {np.shape(position)}, and must begin {shape}")
+    position = position if is_given else ()
     info = {k: x for k, x in info.items() if x.shape == (games,) and x.dtype.kind in "biuf"}
     step = TimeStep(observation, reward, ends, truncated, mask, alive, state, info)
-    return step.filled(members.most_actions)
+    return step._replace(position=position, age=age).filled(members.most_actions)
 
 
 def write(members: Members, actions: np.ndarray) -> Any:

@@ -14,7 +14,7 @@ from . import check
 from .check import Mismatch
 from .horizon import Horizon
 from .interfaces import Result, Single
-from .results import blank, read
+from .results import blank, positions, read
 from .state import read_state
 
 EARLIER = 8  # After so many episodes, hardly any game of Foraging depends on those before.
@@ -153,6 +153,7 @@ class Pool(BatchedEnv):
         self._latest = step = TimeStep(
             *(old.observation.copy(), np.zeros(old.alive.shape), terminated, truncated),
             *(old.mask.copy(), old.alive.copy(), old.state.copy(), {}, clock),
+            *(positions(results, old.position, rows), old.age),
         )
         for row, result in zip(rows, results, strict=True) if step.state.size else ():
             # Once a game has ended, some environments have no state. The one before then stands.

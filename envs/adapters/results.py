@@ -1,6 +1,7 @@
 """Writing what single games have returned into the `TimeStep` of their batch."""
 
 import math
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from ..api import TimeStep
 from . import check
 from .interfaces import Result, Single
+
+_AXES = 3
 
 
 def blank(interface: Single, games: int) -> TimeStep:
@@ -45,6 +48,25 @@ def read(interface: Single, results: list[Result], step: TimeStep, rows: np.ndar
             key = interface.key("action_mask", m)
             allowed = check.allowed(acted, [masks[n] for n in given], key)
             step.mask[places[given, None], m, members.heads.columns(acted)] = allowed
+
+
+def positions(results: list[Result], known: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The `known` ones [B, N, P], with each `info["position"]` of those `rows`.
+
+    Only a range needs them, and refuses a NaN. So that is what any other value becomes.
+    """
+    if not known.shape[2] and not (results and any("position" in x for x in results[0].infos)):
+        return known
+    found = known.copy() if known.shape[2] else np.full((*known.shape[:2], _AXES), np.nan)
+    found[rows] = np.nan
+    for row, result in zip(rows, results, strict=True):
+        for member, info in enumerate(result.infos):
+            with suppress(KeyError, IndexError, TypeError, ValueError):
+                own = np.asarray(info["position"], float)
+                is_everyones = own.ndim == 2 and len(own) == len(result.infos)
+                own = (own[member] if is_everyones else own).ravel().tolist()
+                found[row, member] = own + [0] * (_AXES - len(own))
+    return found
 
 
 def _must_see(result: Result) -> bool:

@@ -50,10 +50,10 @@ class Vmas(BatchedEnv):
             self.env.seed(self._seed())
             # Some scenarios draw one start for a whole batch, which would then be a single game.
             if which.all() and (_differ(seen := self.env.reset()) or self.games == 1):
-                return TimeStep(seen)
+                return self._placed(TimeStep(seen))
             for index in np.flatnonzero(which).tolist():
                 self.env.reset_at(index, return_observations=False)
-            return TimeStep(self.env.get_from_scenario(True, False, False, False)[0])
+            return self._placed(TimeStep(self.env.get_from_scenario(True, False, False, False)[0]))
 
     @override
     def step(self, actions: np.ndarray) -> TimeStep:
@@ -64,7 +64,7 @@ class Vmas(BatchedEnv):
             key: np.mean([own[key].ravel().numpy() for own in infos if key in own], axis=0)
             for key in sorted(keys)
         }
-        return TimeStep(seen, torch.stack(rewards, dim=1), ends, truncated, info=info)
+        return self._placed(TimeStep(seen, torch.stack(rewards, 1), ends, truncated, info=info))
 
     @staticmethod
     def join(actions: Any) -> list[torch.Tensor]:
@@ -90,6 +90,9 @@ class Vmas(BatchedEnv):
             for key in path:
                 holder = _contents(holder[key])
             holder[last] = value
+
+    def _placed(self, step: TimeStep) -> TimeStep:
+        return step._replace(position=np.stack([own.state.pos for own in self.env.agents], axis=1))
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**32))

@@ -46,7 +46,8 @@ class CombatBatch(BatchedEnv):
         seen, mask = (x.transpose(2, 0, 1) for x in (board.observe(), board.allowed()))
         alive, state = board.alive[board.learners].T, self._state()
         step = TimeStep(seen, mask=mask, alive=alive, state=state, clock=board.clock, **outcome)
-        return step.filled(board.rules.actions)
+        position = np.stack([board.row[board.learners].T, board.col[board.learners].T], axis=2)
+        return step._replace(position=position).filled(board.rules.actions)
 
     def _state(self) -> np.ndarray:
         """The clock, each side's strength, and the mean distances within and between the sides."""

@@ -5,8 +5,6 @@ import numpy as np
 from .. import rendering
 from .game import CombatGames
 
-_NOTICEABLE = 0.1
-
 
 def show(
     games: CombatGames, attention: np.ndarray | None = None, ending: str = ""
@@ -17,7 +15,7 @@ def show(
         rendering.cell_of(cell) for cell in np.stack([games.row[:, 0], games.col[:, 0]], axis=1)
     ]
     rows, cols = np.indices((rules.size, rules.size))
-    in_sight, pieces, arrows = np.zeros(rows.shape, bool), [], []
+    in_sight, pieces = np.zeros(rows.shape, bool), []
     notes = [f"step {games.clock[0]} {ending}".strip()]
     for unit in np.flatnonzero(alive):
         if unit >= rules.team:
@@ -28,13 +26,8 @@ def show(
             np.maximum(abs(rows - cells[unit][0]), abs(cols - cells[unit][1])) <= rules.sight
         )
     for unit in range(rules.team):
-        weights = np.zeros(rules.team) if attention is None else attention[unit]
-        senders = [s for s in np.argsort(-weights, kind="stable") if weights[s] >= _NOTICEABLE]
-        arrows += [
-            rendering.Arrow(cells[unit], cells[s], float(weights[s])) for s in senders if s != unit
-        ]
-        heeds = ", ".join(f"{'self' if s == unit else s + 1} {weights[s]:.0%}" for s in senders[:3])
-        state = f"hp {hp[unit]}" + (f"  attends to {heeds}" if heeds else "")
+        state = f"hp {hp[unit]}  {rendering.heeded(attention, unit)}".strip()
         notes.append(f"{unit + 1}: {state if alive[unit] else 'fallen'}")
     ground = rendering.tint(rendering.floor(rules.size), rendering.BLUE, 0.12 * in_sight)
+    arrows = rendering.arrows(attention, cells)
     return rendering.Scene(ground, pieces, [*notes, "x3 is an enemy with 3 hit points"], arrows)

@@ -12,11 +12,15 @@ from ..display.text import figure, one_line
 from ..storage.folder import RunFolder
 from .output import json_option, print_json, print_table
 
+_RECORDED_GAMES = 100
 _loss_option = click.option(
     "--loss", type=click.FloatRange(0, 1), metavar="P", help="The share of messages that is lost."
 )
 _delay_option = click.option(
     "--delay", type=click.IntRange(0, 100), metavar="K", help="How many steps a message takes."
+)
+_range_option = click.option(
+    "--range", type=click.FloatRange(0), metavar="R", help="How far a message reaches."
 )
 _seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Which games.  [default: 0]"
@@ -39,16 +43,28 @@ _set_option = click.option(
 @_seed_option
 @_loss_option
 @_delay_option
+@_range_option
 @_actions_option
 @_set_option
+@click.option(
+    "--messages",
+    type=Path,
+    metavar="FILE.npz",
+    help=f"Save what was said and heard, in {_RECORDED_GAMES} games unless you say.",
+)
 @json_option
-def evaluate(run: str, games: int | None, seed: int, as_json: bool, **changes: Any) -> None:
+def evaluate(
+    run: str, games: int | None, seed: int, as_json: bool, messages: Path | None, **changes: Any
+) -> None:
     """Score a run's saved policies on fresh games.
 
     Agents that communicate have the links that they were trained with, unless you change them.
 
     This runs the code that RUN stores and names, so use only a folder that you trust.
     """
+    if messages:
+        games = games or _RECORDED_GAMES
+        _save(_load(run, _names(run)[0], **changes).messages(games, seed), messages)
     scores = {name: _load(run, name, **changes).evaluate(games, seed) for name in _names(run)}
     if as_json:
         print_json(scores)
@@ -61,6 +77,16 @@ def evaluate(run: str, games: int | None, seed: int, as_json: bool, **changes: A
         for key, values in details.items():
             listed = ", ".join(f"{one_line(k)} {figure(value)}" for k, value in values.items())
             click.echo(f"{one_line(name)} {one_line(key)}: {listed}")
+
+
+def _save(arrays: dict[str, Any], path: Path) -> None:
+    import numpy as np
+
+    try:
+        with path.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
 
 
 def _split(score: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -79,6 +105,7 @@ def _split(score: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 @_seed_option
 @_loss_option
 @_delay_option
+@_range_option
 @_actions_option
 @_set_option
 @click.option(

@@ -32,7 +32,9 @@ def play(scenes: Iterable[Scene], fps: float) -> None:
 
 def write_gif(scenes: Iterable[Scene], path: Path, fps: float) -> int:
     """Returns the number of frames."""
-    first, *rest = map(_as_image, scenes)
+    scenes = list(scenes)
+    lines = max(len(scene.notes) for scene in scenes)
+    first, *rest = (_as_image(scene, lines) for scene in scenes)
     durations = [round(1000 / fps)] * len(rest) + [1500]
     try:
         first.save(path, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
@@ -66,11 +68,11 @@ def _rgb(colour: Colour) -> str:
     return "rgb({},{},{})".format(*colour)
 
 
-def _as_image(scene: Scene) -> Image.Image:
+def _as_image(scene: Scene, lines: int) -> Image.Image:
     side = max(_BOARD_PIXELS // len(scene.ground), 8)
     ground = _fitted(scene.ground, _BOARD_PIXELS if scene.is_picture else side * len(scene.ground))
     board = ground.height
-    image = Image.new("RGB", (ground.width, board + _LINE_PIXELS * len(scene.notes) + 12), FLOOR)
+    image = Image.new("RGB", (ground.width, board + _LINE_PIXELS * lines + 12), FLOOR)
     image.paste(ground)
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(side * 0.42)
     for arrow in scene.arrows:

@@ -51,6 +51,8 @@ class LinkFigure(NamedTuple):
     caption: str
     label: str
     is_share: bool = False
+    is_logged: bool = False
+    """Each run logs the property, so each setting is one point."""
 
 
 class Communicating(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any, override
 
 import msgpack
 
-from ...broker import Message
+from ...broker import Message, decode
 from ...broker.errors import BadInput
 from ...broker.protocol.envelopes import MAX_CONTENT
 from ...broker.routing.requests import OpenRequests
 from ..storage.files import read_json
-from ..storage.folder import RunFolder
+from ..storage.folder import PathLike, RunFolder
 from ..storage.metrics import Metrics
 from ..storage.traffic import TAIL, Traffic
 from .feed import Feed, Picture, Seen
@@ -51,6 +51,9 @@ class Replay(Feed):
     @override
     def __exit__(self, *_: object) -> None:
         self._file.close()
+
+    def __iter__(self) -> Iterator[Seen]:
+        return self._read(0, len(self))
 
     def seek(self, position: int) -> None:
         position = max(min(position, len(self)), min(1, len(self)))
@@ -138,3 +141,10 @@ def _latencies(tail: list[Seen]) -> Iterator[float]:
             requests.open(envelope, seconds)
         elif envelope.is_final_answer and (took := requests.close(envelope, seconds)) is not None:
             yield took
+
+
+def read_recording(run: PathLike) -> Iterator[tuple[float, Message]]:
+    """Each message of a run that had `--record`, with the second at which it was sent."""
+    with Replay(RunFolder.open(run)) as replay:
+        for seconds, message in replay:
+            yield seconds, message._replace(content=decode(message.content))

@@ -51,7 +51,13 @@ def draw(part: Part, optimum: float | None) -> Iterator[tuple[str, str, Figure]]
     scored = [links for cell in part.cells for links, _ in over_links(cell)]
     declared = {k: v for system in reversed(part.systems) for k, v in system.figures.items()}
     for axis, figure in declared.items():
-        if len({links[axis] for links in scored if axis in links}) > 1:
+        if figure.is_logged:
+            means = {
+                cell.label: found.mean for cell in part.cells if (found := cell.estimate(axis))
+            }
+            if len({*means.values()}) > 1:
+                yield axis, figure.caption, _points(part, axis, figure)
+        elif len({links[axis] for links in scored if axis in links}) > 1:
             mildest = min(scored, key=lambda links: [*links.values()])
             yield axis, figure.caption, _against(part, axis, figure, mildest)
 
@@ -85,6 +91,20 @@ def _against(part: Part, axis: str, declared: LinkFigure, mildest: dict[str, flo
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _finish(figure, axes, part, "trained with")
+
+
+def _points(part: Part, key: str, declared: LinkFigure) -> Figure:
+    figure, axes = _one_plot()
+    for cell, look in zip(part.cells, _line_styles(), strict=False):
+        if (x := cell.estimate(key)) and (y := cell.estimate("score")):
+            axes.plot(x.mean, y.mean, look["marker"], color=look["color"], label=_short(cell.label))
+            axes.vlines(x.mean, y.low, y.high, look["color"])
+    least = min(x for line in axes.get_lines() for x in np.ravel(line.get_xdata()) if x > 0)
+    axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+    axes.xaxis.set_major_formatter("{x:,.6g}")
+    axes.autoscale()
+    axes.set_xlabel(declared.label)
+    return _finish(figure, axes, part)
 
 
 def _finals(part: Part, keys: list[str]) -> Figure:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ...envs.episodes import Trajectory
 from ..models.encoders import SpaceEncoder, Squash
 from ..models.networks import OneHot
+from ..models.team import TeamNet
 from ..optimiser import Method, Optimiser
 
 
@@ -57,11 +58,29 @@ class Algorithm[Own: AlgorithmSettings]:
         trained = [*net.parameters(), *(also_train.parameters() if also_train else ())]
         self.optimiser = Optimiser(trained, settings.optimiser, settings.clip_gradients)
         self.updates = 0
+        self.talk_cost = 0.0
+        """Of one message, in the units of the rewards that `learn` gets."""
+        self._talk: list[Tensor] = []
         self._has_modes = not all(type(part) in _MODELESS for part in net.modules())
 
     @property
     def cooling(self) -> float:
         return 1 / (1 + self.updates / (self.settings.rate_halves_after or math.inf))
+
+    @property
+    def loss_per_reward(self) -> float:
+        """How much its loss falls if each step earns 1 more."""
+        return 1.0
+
+    def learn_with_talk(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
+        """`learn`, in which each `descend` adds the cost of talking and the `Comm`'s own loss."""
+        self.net.own_losses, self._talk = [], []
+        try:
+            metrics = self.learn(trajectory, rng) or {}
+        finally:
+            self.net.own_losses = None
+        own = torch.stack(self._talk)[:, 0].mean().item() if self._talk else 0
+        return metrics | {"comm_loss": own} if own else metrics
 
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
         """Updates a `TeamNet` on a team's play, and returns metrics such as its losses."""
@@ -77,6 +96,11 @@ class Algorithm[Own: AlgorithmSettings]:
             self.net.eval()
 
     def descend(self, loss: Tensor) -> float:
+        if isinstance(self.net, TeamNet) and (losses := self.net.own_losses):
+            own, messages = both = torch.stack(losses).mean(dim=0)
+            loss = loss + own + self.talk_cost * self.loss_per_reward * messages
+            self._talk.append(both.detach())
+            losses.clear()
         if not math.isfinite(value := loss.item()):
             raise FloatingPointError(f"the learner diverged at update {self.updates}: loss {value}")
         self.optimiser.descend(loss, self.settings.rate * self.cooling)

@@ -68,18 +68,19 @@ class IQL(DQN[IQLSettings]):
     def loss(self, online: Decision, batch: Batch, /) -> Tensor:
         settings, steps = self.settings, self._length
         a_tm1, state = self.tensor(batch["action"]).long().unsqueeze(3), self.tensor(batch["state"])
-        valid, goes_on = (self.tensor(x)[..., None] for x in (batch["valid"], ~batch["terminated"]))
+        valid = self.tensor(batch["valid"])[..., None]
         with torch.no_grad():
             target = self._unroll(self.target, batch, skip_first=not settings.advantage)
-            after, r_t = _steps(target, -steps, None), self.rewards(batch)
+            after, r_t = target.steps(-steps, None), self.rewards(batch)
+            goes_on = ~after.ends(self.tensor(batch["terminated"]), r_t)
             a_t = (online.outputs[:, 1:] if settings.double else after.outputs).argmax(3, True)
             v_t = self.mix(_values(after, a_t), after, state[:, 1:], True)
             if settings.advantage:
-                before = _steps(target, 0, steps)
+                before = target.steps(0, steps)
                 best, taken = (_values(before, a) for a in (before.outputs.argmax(3, True), a_tm1))
                 best, taken = (self.mix(q, before, state[:, :-1], True) for q in (best, taken))
                 r_t = r_t - settings.advantage * goes_on * (best - taken)
-        before = _steps(online, 0, steps)
+        before = online.steps(0, steps)
         q_tm1 = self.mix(taken := _values(before, a_tm1), before, state[:, :-1], False)
         loss = q_loss(q_tm1, v_t, r_t, settings.gamma * goes_on, valid, settings.lam)
         if settings.conservatism:
@@ -115,11 +116,6 @@ def _stretch(trajectory: Trajectory, start: int, end: int) -> Batch:
     rows["state"] = trajectory.state[:, start : end + 1]
     names = "action", "reward", "terminated", "valid"
     return rows | {name: getattr(trajectory, name)[:, start:end] for name in names}
-
-
-def _steps(decision: Decision, start: int, end: int | None) -> Decision:
-    names = "alive", "outputs", "hidden", "inputs", "clock"
-    return decision._replace(**{name: getattr(decision, name)[:, start:end] for name in names})
 
 
 def _values(decision: Decision, action: Tensor) -> Tensor:

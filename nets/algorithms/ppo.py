@@ -56,12 +56,13 @@ def ppo_terms(
 ) -> Terms:
     """`steps` holds tensors. `v` is [G, T + 1, N or 1], and `acting` [G, T, N] says who acted.
 
-    The advantages' variance is a running mean, in which this minibatch has that `weight`.
+    `steps.terminated` may be each member's. The advantages' variance is a running mean, in which
+    this minibatch has that `weight`.
     """
     valid, v_tm1, v_t = steps.valid[..., None], v[:, :-1], v[:, 1:].detach()
     # The return of a step that is not valid is its own value.
     r_t = torch.where(valid, steps.reward, v_tm1.detach())
-    discount_t = settings.gamma * (valid & ~steps.terminated[..., None])
+    discount_t = settings.gamma * (valid & ~steps.terminated.view(*valid.shape[:2], -1))
     error = lambda_returns(r_t, discount_t, v_t, settings.lam) - v_tm1
     spread = error.detach().std(correction=0) * math.sqrt(weight)
     spread = spread.hypot(spread.new_tensor(earlier_spread * math.sqrt(1 - weight)))
@@ -84,6 +85,12 @@ class PPO(Algorithm[PPOSettings]):
         self.spread = 0.0
         self.critic = self.make_critic(net, settings).to(device)
         super().__init__(net, settings, device, also_train=self.critic)
+
+    @property
+    @override
+    def loss_per_reward(self) -> float:
+        """Advantages are divided by their spread. Before any reward, there is nothing to weigh."""
+        return 1 / max(self.spread, 1e-3) if self.spread else 0.0
 
     def make_critic(self, net: TeamNet, settings: PPOSettings) -> nn.Module:
         raise NotImplementedError
@@ -108,6 +115,9 @@ class PPO(Algorithm[PPOSettings]):
             v = self.critic(decision, steps.state)
         # The last frame is there for its value alone.
         pi_tm1 = Distribution(self.net.heads, decision.outputs[:, :-1])
+        steps = steps._replace(
+            terminated=decision.steps(1, None).ends(steps.terminated, steps.reward)
+        )
         acting, weight = (
             decision.alive[:, :-1],
             1 / min(self.updates + 1, self.settings.normalise_over),

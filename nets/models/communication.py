@@ -18,19 +18,40 @@ class Comm(nn.Module):
     """It never sends, so nobody waits for it."""
     raw = False
     """Its `f` is the raw observation, and its context is everyone's."""
+    gated = False
+    """The network adds a gate that learns, as it does for any model under a cost of talking."""
+    recurrent = False
+    """With memory, `f` begins with a state that has also taken in what was heard before."""
+
+    # The network sets these.
     located = 0
-    """Set by the network: this many of the last features are the agent's position."""
+    """This many of the last features are the agent's position."""
+    memory_size = 0
+    """This many of the first features are the state, if it is recurrent and has memory."""
+    round, rounds = 0, 1
+    """Which of a step's rounds of talk this is, from 0, and how many there are."""
 
     def __init__(self, features: int) -> None:
         super().__init__()
         self.features = features
 
     def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
-        """Features [B, F] to a message [B, D] and a gate [B]. A gate of 0 or less sends nothing."""
+        """Features [B, F] to a message [B, D] and a gate [B]. A gate of 0 or less sends nothing.
+
+        A gate that has a gradient learns, as if it were a factor on the message.
+        """
         return f, torch.ones(len(f), dtype=torch.bool, device=f.device)
 
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         """Features [B, F], messages [B, N, D] and `heard` [B, N], to a context [B, C]."""
+        raise NotImplementedError
+
+    def remember(self, f: Tensor, context: Tensor) -> Tensor:
+        """The state [B, memory_size] after a round. Unless this is overridden, a GRU makes it."""
+        raise NotImplementedError
+
+    def auxiliary_loss(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        """[B], for each round. The learner adds its mean over the living members to its loss."""
         raise NotImplementedError
 
     def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
@@ -84,6 +105,52 @@ class CommNet(Comm):
     @override
     def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         return self.mix(self.attention(f, messages, heard), f, messages)
+
+
+class TarMAC(Comm):
+    """Das et al. (2019): a receiver's query is matched with each message's signature, its own too.
+
+    It departs from the paper in hearing a message within the step in which it is sent.
+    """
+
+    recurrent = True
+
+    def __init__(self, features: int, keys: int = 16, values: int = 32) -> None:
+        super().__init__(features)
+        self.keys = keys
+        self.query, self.say = nn.Linear(features, keys), nn.Linear(features, keys + values)
+
+    @override
+    def transmit(self, f: Tensor) -> tuple[Tensor, Tensor]:
+        return self.say(f), super().transmit(f)[1]
+
+    @override
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        weights = self.attention(f, messages, heard).transpose(1, 2).to(messages.dtype)
+        return (weights * messages[..., self.keys :]).sum(dim=1)
+
+    @override
+    def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        scores = (self.query(f).unsqueeze(1) * messages[..., : self.keys]).sum(dim=2)
+        return (scores / self.keys**0.5).masked_fill(~heard, -math.inf).softmax(1).unsqueeze(1)
+
+
+class IC3Net(CommNet):
+    """Singh, Jain and Sukhbaatar (2019): CommNet, in which each member chooses when to speak.
+
+    It departs from the paper as `TarMAC` does, and has a GRU for its LSTM. Its gate learns from
+    the listeners' gradient and not by REINFORCE, so that it does under any learner.
+    """
+
+    gated = recurrent = True
+
+    def __init__(self, features: int) -> None:
+        super().__init__(features)
+        self.transform = nn.Linear(features, features)
+
+    @override
+    def receive(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
+        return self.transform(super().receive(f, messages, heard))
 
 
 class Silence(Comm):

@@ -120,3 +120,24 @@ class Duel(Darts):
 
     def state(self):
         raise NotImplementedError
+
+
+class Chain(Darts):
+    """Three in a row, a step apart. The first sees a bit, and all win if the last names it."""
+
+    possible_agents = ("first", "middle", "last")
+
+    def __init__(self, has_positions=True):
+        self.has_positions = has_positions
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.target = list(self.possible_agents), seed % 2
+        infos = {name: {"position": (x, 0)} for x, name in enumerate(self.agents)}
+        return self.each(0) | {"first": self.target}, infos if self.has_positions else {}
+
+    def step(self, actions):
+        reward, self.agents = float(actions["last"] == self.target), []
+        return self.each(0), self.each(reward), self.each(True), self.each(False), self.each({})

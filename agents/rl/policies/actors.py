@@ -16,7 +16,7 @@ class Memory:
     """What an actor carries from step to step of a batch of episodes."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
+        self.rng, self.bytes_sent = rng, 0.0
 
     def keep(self, games: np.ndarray) -> None:
         """The other games have left the batch."""
@@ -24,6 +24,10 @@ class Memory:
     def attention(self) -> np.ndarray | None:
         """In the last step, [games, receiver, sender]."""
         return None
+
+    def talk(self) -> dict[str, np.ndarray]:
+        """What was said and heard in the last step, each [games, rounds, members, ...]."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,14 @@ class Actor:
         return choose(q, step.mask[:, 0], self.samples * SAMPLED_EPSILON, memory.rng)[:, None]
 
     def over(self, **links: Any) -> Self | None:
-        """The same actor with the `loss` or the `delay` of every link replaced, if it talks."""
+        """The same actor with another `loss`, `delay` or `range` on every link, if it talks."""
         return None
 
     def acting(self, ways: list[bool]) -> Self:
         """The same actor, with whether each of its networks samples. One way may stand for all."""
         return replace(self, samples=ways[0])
 
-    def score(self, episodes: Episodes) -> dict[str, Any]:
+    def score(self, episodes: Episodes, memories: list[Memory]) -> dict[str, Any]:
         """What it has to add to the task's own scores."""
         return {}
 

@@ -3,14 +3,17 @@
 from typing import Any
 
 from ....envs import border, combat, resource
+from ....envs.junction import Rules as JunctionRules
 from ..external import External
 from .base import Task
 from .built_in import BorderTask, CombatTask, ResourceTask
 from .external import open_external
+from .junction import JunctionTask
 
 __all__ = ["Task", "make_task"]
 
 _BUILT_IN = {border.Rules: BorderTask, combat.Rules: CombatTask, resource.Rules: ResourceTask}
+_BUILT_IN |= {JunctionRules: JunctionTask}
 
 
 def make_task(env: Any, play: Any, fall: str | None = None) -> Task:

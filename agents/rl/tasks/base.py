@@ -9,7 +9,7 @@ import numpy as np
 from ....broker.errors import BadInput
 from ....envs.api import EVALUATION_SEEDS, TRAINING_SEEDS, BatchedEnv, TimeStep
 from ....envs.episodes import Episodes, Move, Trajectory
-from ....envs.rendering import Scene, of_picture
+from ....envs.rendering import Scene, heeded, of_picture
 from ....envs.spaces import Members
 from ...source.loading import trying
 from .survey import Survey, survey
@@ -183,4 +183,7 @@ class Task:
         """`total` is the return so far, and `attention` is [receiver, sender]."""
         drawn = game.render()
         scene = drawn if isinstance(drawn, Scene) else of_picture(drawn)
-        return scene._replace(notes=[f"step {step.clock[0]}", f"return {total:.4g}", *scene.notes])
+        names, notes = self.members.names, [f"step {step.clock[0]}", f"return {total:.4g}"]
+        said = ((name, heeded(attention, row, names)) for row, name in enumerate(names))
+        talk = [f"{name} {own}" for name, own in said if own and len(names) > 1]
+        return scene._replace(notes=[*notes, *scene.notes, *talk])

@@ -173,7 +173,8 @@ class CombatTask(BuiltInTask):
             for key in ("observation", "action_mask")
         )
         alive, clock = rows[..., OWN.index("hp")] > 0, rows[:, 0, OWN.index("clock")]
-        return TimeStep(rows, mask=mask, alive=alive, clock=clock).filled(mask.shape[2])
+        step = TimeStep(rows, mask=mask, alive=alive, clock=clock, position=rows[..., :2])
+        return step.filled(mask.shape[2])
 
     @override
     def scene(self, game: Any, step: TimeStep, total: float, attention: np.ndarray | None) -> Scene:

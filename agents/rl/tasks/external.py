@@ -107,10 +107,9 @@ class PooledTask(Task):
     @override
     def read(self, observation: Any, infos: Any) -> TimeStep:
         step = results.blank(self._interface, 1)
-        results.read(
-            self._interface, [self._interface.split(observation, infos)], step, np.zeros(1, int)
-        )
-        return step
+        shown, rows = [self._interface.split(observation, infos)], np.zeros(1, int)
+        results.read(self._interface, shown, step, rows)
+        return step._replace(position=results.positions(shown, step.position, rows))
 
     @override
     def write(self, actions: np.ndarray, observation: Any) -> Any:

@@ -1,3 +1,4 @@
+import comms
 import numpy as np
 import pytest
 import torch
@@ -6,13 +7,12 @@ from harness import EXAMPLES, agentctl, report
 from PIL import Image
 
 from agentctl.agents import load_policy
-from agentctl.broker import Message, decode
+from agentctl.broker import Message
 from agentctl.envs import combat_v0
 from agentctl.envs.combat.env import CombatBatch
 from agentctl.envs.combat.game import Rules
 from agentctl.envs.spaces import ALIVE
-from agentctl.launch.monitor import Replay
-from agentctl.launch.storage.folder import RunFolder
+from agentctl.launch.monitor import read_recording
 from agentctl.nets.algorithms.losses import FORBIDDEN
 
 TINY = ["play.games=32", "play.rollout=8", "evaluation.last_games=20", "dqn.batch=32"]
@@ -22,11 +22,6 @@ GATED = f"{EXAMPLES}/gated.py:Gated"
 def tiny(*arguments, settings=(), out="run", steps=512):
     options = [word for setting in (*TINY, *settings) for word in ("--set", setting)]
     return report("up", "combat", "--steps", steps, "--out", out, *options, *arguments)
-
-
-def recorded(run="run"):
-    with Replay(RunFolder.open(run)) as replay:
-        return [m._replace(content=decode(m.content)) for _, m in replay._read(0, len(replay))]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +40,7 @@ def test_outputs_over_the_wire_equal_the_trainers(arguments):
     done = tiny(
         "--record", "--spawn", "scatter", *arguments, settings=["env.horizon=6", "env.hp=1"]
     )
-    messages, net = recorded(), load_policy("run", "team").net
+    messages, net = [m for _, m in read_recording("run")], load_policy("run", "team").net
     net.load_state_dict(next(m for m in messages if m.topic == "weights").content["weights"])
     rollouts = [m.content for m in messages if m.receiver == "trainer"]
     for rollout in rollouts:
@@ -68,20 +63,9 @@ def test_outputs_over_the_wire_equal_the_trainers(arguments):
         assert len(said["messages"]) == said["sent"].sum()
 
 
-MUTED = """
-from agentctl.nets import Attention
-
-class Muted(Attention):
-    def transmit(self, f):
-        message, gate = super().transmit(f)
-        return message, ~gate
-"""
-
-
-def test_losing_everything_equals_a_muted_team(tmp_path):
-    (tmp_path / "muted.py").write_text(MUTED)
+def test_losing_everything_equals_a_muted_team():
     cut_off = tiny("--loss", 1, out="cut-off")["agents"]
-    muted = tiny("--comm", "muted.py:Muted", out="muted")["agents"]
+    muted = tiny("--comm", f"{comms.__file__}:Muted", out="muted")["agents"]
     talking = tiny(out="talking")["agents"]
     weights = [agents["trainer"]["weights_sha256"] for agents in (cut_off, muted, talking)]
     assert weights[0] == weights[1] != weights[2]

@@ -54,14 +54,16 @@ def arrows(attention: np.ndarray | None, cells: Sequence[Cell]) -> list[Arrow]:
     """From each receiver to those that it attends to. `attention` is [receiver, sender]."""
     if attention is None:
         return []
-    pairs = ((a, b) for a, b in np.argwhere(attention >= _NOTICEABLE) if cells[a] != cells[b])
-    return [Arrow(cells[a], cells[b], float(attention[a, b])) for a, b in pairs]
+    pairs = np.argwhere(attention >= _NOTICEABLE).tolist()
+    found = (Arrow(cells[a], cells[b], float(attention[a, b])) for a, b in pairs)
+    return [arrow for arrow in found if arrow.start != arrow.end]
 
 
 def heeded(attention: np.ndarray | None, receiver: int, names: Sequence[Any] = ()) -> str:
     """In words, whom it attends to most. With no `names`, members are numbered from 1."""
     weights = np.zeros(0) if attention is None else attention[receiver]
-    senders = [s for s in np.argsort(-weights, kind="stable")[:3] if weights[s] >= _NOTICEABLE]
+    most = np.argsort(-weights, kind="stable")[:3].tolist()
+    senders = [sender for sender in most if weights[sender] >= _NOTICEABLE]
     called = ["self" if s == receiver else names[s] if names else s + 1 for s in senders]
     shares = (f"{name} {weights[s]:.0%}" for name, s in zip(called, senders, strict=True))
     return f"attends to {', '.join(shares)}" if senders else ""

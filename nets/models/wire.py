@@ -65,5 +65,6 @@ class _AsIfHeard(torch.autograd.Function):
     @staticmethod
     @override
     def backward(ctx: Any, *gradients: Any) -> Any:
-        [unsent] = torch.autograd.grad(*ctx.graph, gradients, materialize_grads=True)
+        context, alone = ctx.graph
+        [unsent] = torch.autograd.grad(context, alone, gradients, materialize_grads=True)
         return gradients[0], unsent, None

@@ -4,18 +4,22 @@ import fnmatch
 import json
 import math
 import time
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel
 
 from ..broker import Message
+from ..broker.message import AWAITED
+from ..broker.protocol.envelopes import SERVICE
 from ..broker.protocol.frames.agent import MetricsRow, PolicyFile
 from ..broker.protocol.records import attributes_of, set_attributes
 from . import policy
 from .budget import Budget
 from .runtime.context import Context
 from .settings import Section
+from .source.spawning import spawn_request
 
 _ROUTINE_ANSWERS = {"inform", "agree", "confirm"}
 _BAD_NEWS = {"refuse", "failure", "not-understood"}
@@ -70,6 +74,9 @@ class Agent:
     def on_timer(self, content: Any) -> None:
         """Runs when a timer is due."""
 
+    def on_membership(self, joined: list[str], left: list[str]) -> None:
+        """Runs when other agents have come or gone. `peers` already agrees with it."""
+
     def on_stop(self) -> None:
         """Runs after the run's last checkpoint, so it changes no state. It may log and save."""
 
@@ -105,6 +112,64 @@ class Agent:
             fields.setdefault("reply_with", self.__context.label())  # It may be answered in turn.
         return self.__context.post(answer._replace(**fields) if fields else answer)
 
+    def ask(
+        self,
+        names: Iterable[str],
+        content: Any,
+        then: Callable[[dict[str, Message]], Any],
+        within: float | None = None,
+        performative: str = "request",
+        **fields: Any,
+    ) -> None:
+        """Asks them all, and calls the method `then` once, with each one's answer by its name.
+
+        One who is late or gone has a `failure`.
+        """
+        context = self.__context
+        context.check_open()
+        method = context.waiting.callbacks.name_of_method(then)
+        if within is not None:
+            if not 0 <= within < 1e9:
+                raise ValueError(f"`within` is a number of seconds, not {within!r}")
+            fields["reply_by"] = time.time() + within
+        fields.setdefault("conversation_id", context.label())
+        names = dict.fromkeys([names] if isinstance(names, str) else names)
+        asked = {AWAITED + context.label(): name for name in names}
+        for label, name in asked.items():
+            context.post(
+                Message(performative, self.name, name, content, reply_with=label, **fields)
+            )
+        if asked:
+            context.waiting.expect(asked, method)
+        else:
+            context.waiting.call_with_nothing(context.number(), method)
+
+    def background(
+        self, function: Callable[..., Any], *args: Any, then: Callable[[Any], Any]
+    ) -> None:
+        """Runs a blocking or async function beside the hooks, and calls the method `then`.
+
+        That gets the result or the exception. In a new process, an unfinished job runs again.
+        """
+        context = self.__context
+        context.check_open()
+        method = context.waiting.callbacks.name_of_method(then)
+        context.waiting.submit(context.number(), method, function, args)
+
+    def advertise(self, service: str, is_offered: bool = True) -> None:
+        """Lists this agent in the yellow pages, which `peers(service=…)` reads."""
+        self.__context.subscribe(SERVICE + service, is_offered)
+
+    def spawn(self, name: str, kind: type[Agent], /, **settings: Any) -> None:
+        """Starts another agent, whose mail is kept from now on. If it cannot start, this one gets
+        a `failure`."""
+        self.__context.post(spawn_request(self, name, kind, settings))
+
+    def leave(self) -> None:
+        """Once this hook has returned, the agent is no longer part of the run. `on_stop` runs."""
+        self.__context.check_open()
+        self.__context.when_leaving()
+
     def subscribe(self, topic: str) -> None:
         self.__context.subscribe(topic, True)
 
@@ -134,9 +199,12 @@ class Agent:
         self.__context.timers.clear()
         self.__context.finished = True
 
-    def peers(self, pattern: str = "*") -> list[str]:
+    def peers(self, pattern: str = "*", service: str | None = None) -> list[str]:
         """The agents that match a glob, this one included, with `x-2` before `x-10`."""
-        return fnmatch.filter(self.__context.names, pattern)
+        context = self.__context
+        return fnmatch.filter(
+            context.names if service is None else context.offering(service), pattern
+        )
 
     @property
     def run_seconds(self) -> float:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from math import inf
 from typing import Any
 
-from .message import Message
+from .message import AWAITED, QUESTIONS, Message
 from .protocol.codec import decode
 from .protocol.envelopes import BROKER, WINDOW, client_name, envelopes, seal, weight, with_content
 from .protocol.frames.mail import (
@@ -48,7 +48,8 @@ class Client:
         self._answer: Message | None = None
         self._failures: list[str] = []
         self._welcomed = False
-        self._has_unhandled: bool | None = None
+        self._unhandled: Unhandled | None = None
+        self._act = "request"  # Of the message whose answer is awaited.
 
     def inform(self, to: str, content: Any, timeout: float | None = None, **fields: Any) -> None:
         """With a `timeout`, it waits that long for the acknowledgement."""
@@ -67,14 +68,42 @@ class Client:
         self, to: str, content: Any, timeout: float | None = None, **fields: Any
     ) -> Message:
         """Waits for the final answer: an inform, refuse, failure or not-understood."""
-        label = f"{self.name}-{self._sent + 1}"
-        fields = {"conversation_id": label, "reply_with": label} | fields
-        self._awaited, self._answer = fields["reply_with"], None
         deadline = _deadline(timeout)
-        self._submit(Message("request", self.name, to, content, **fields), timeout)
+        self._ask("request", to, content, timeout, fields)
         if not self._wait(lambda: self._answer is not None, deadline) or not self._answer:
             raise TimeoutError(f"{to} did not answer within {timeout:g} seconds")
         return with_content(self._answer, decode(self._answer.content))
+
+    def send(
+        self,
+        performative: str,
+        to: str,
+        content: Any = None,
+        timeout: float | None = None,
+        **fields: Any,
+    ) -> Message | None:
+        """Sends any act, and returns its answer. None means that it was handled without one.
+
+        A question, such as a `cfp`, is given until nothing at all is pending in the run.
+        """
+        if performative == "request":
+            return self.request(to, content, timeout, **fields)
+        deadline, is_question = _deadline(timeout), performative in QUESTIONS
+        self._ask(performative, to, content, timeout, fields)
+        while not self._answer:
+            found = self._inquire(deadline, f"{to} did not answer", timeout)
+            if found.is_quiet if is_question else not found.has_any:
+                break
+        answer, self._awaited = self._answer, None
+        return answer and with_content(answer, decode(answer.content))
+
+    def settle(self, timeout: float | None = None) -> None:
+        deadline = _deadline(timeout)
+        while not self._inquire(
+            deadline, "the messages did not come to an end", timeout
+        ).is_settled:
+            pass
+        self.flush()
 
     def flush(self) -> None:
         """Waits until all that was sent is acknowledged, and raises if any had no receiver."""
@@ -92,10 +121,10 @@ class Client:
         give_up = _deadline(seconds + 60)
         with suppress(Undelivered):  # The message may have finished the run.
             while seconds > 0 and time.monotonic() < give_up:
-                self._has_unhandled, asked_at = None, time.monotonic()
+                self._unhandled, asked_at = None, time.monotonic()
                 self._link.send(Inquire())
-                if self._wait(lambda: self._has_unhandled is not None, asked_at + 0.5):
-                    if not self._has_unhandled:
+                if self._wait(lambda: self._unhandled is not None, asked_at + 0.5):
+                    if self._unhandled and not self._unhandled.has_any:
                         break
                     time.sleep(0.005)
                     seconds -= time.monotonic() - asked_at
@@ -104,6 +133,27 @@ class Client:
     def close(self) -> None:
         self._link.send(Goodbye())
         self._link.close(linger=0.1 if self._is_live() else 0)
+
+    def _ask(
+        self, act: str, to: str, content: Any, timeout: float | None, fields: dict[str, Any]
+    ) -> None:
+        label, mark = f"{self.name}-{self._sent + 1}", AWAITED * (act in QUESTIONS - {"request"})
+        fields = {"conversation_id": label, "reply_with": mark + label} | fields
+        self._awaited, self._answer, self._act = fields["reply_with"], None, act
+        self._submit(Message(act, self.name, to, content, **fields), timeout)
+
+    def _inquire(self, deadline: float, complaint: str, timeout: float | None) -> Unhandled:
+        """What is pending, once all that was sent is acknowledged. A new broker is asked anew."""
+        while (
+            self._wait(lambda: not self._unacknowledged, deadline) and time.monotonic() < deadline
+        ):
+            self._wait(lambda: False, time.monotonic() + 0.001)
+            self._unhandled = None
+            self._link.send(Inquire())
+            self._wait(lambda: self._unhandled is not None, min(deadline, time.monotonic() + 0.5))
+            if self._unhandled:
+                return self._unhandled
+        raise TimeoutError(f"{complaint} within {timeout:g} seconds")
 
     def _submit(self, message: Message, timeout: float | None = None) -> None:
         envelope = seal(message)
@@ -149,12 +199,12 @@ class Client:
                 for number, envelope in self._unacknowledged:
                     if number > last:
                         self._link.send(Submit(number, envelope))
-            case Unhandled(has_any):
-                self._has_unhandled = has_any
+            case Unhandled():
+                self._unhandled = frame
 
     def _take_answer(self, answer: Message) -> None:
         """Drops the second answer that a request may get after a recovery."""
-        if answer.in_reply_to == self._awaited and answer.is_final_answer:
+        if answer.in_reply_to == self._awaited and answer.settles(self._act):
             self._awaited, self._answer = None, answer
         elif answer.sender == BROKER and not answer.in_reply_to:
             self._failures.append(decode(answer.content))

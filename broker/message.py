@@ -10,6 +10,12 @@ PERFORMATIVES = frozenset(
     "request-when request-whenever subscribe".split()
 )
 _FINAL_ANSWERS = frozenset({"inform", "refuse", "failure", "not-understood"})
+QUESTIONS = frozenset(
+    "accept-proposal cancel cfp propose query-if query-ref request request-when".split()  # noqa: SIM905
+)
+"""The acts whose sender expects an answer other than `agree`."""
+AWAITED = "?"
+"""A label that begins with it makes any act a request, which any answer but `agree` ends."""
 _WORDS_ONLY = frozenset({"sender", "receiver", "reply_to", "protocol"})
 # FIPA's Word, less any that a reader could take for a string, a parameter or a number.
 _WORD = re.compile(r'[^\x00-\x20()#0-9@":+.-][^\x00-\x20()]*')
@@ -45,7 +51,19 @@ class Message(NamedTuple):
     @property
     def is_final_answer(self) -> bool:
         """Whether it ends a request, which `agree` does not."""
-        return self.in_reply_to is not None and self.performative in _FINAL_ANSWERS
+        if self.in_reply_to is None or self.performative == "agree":
+            return False
+        return self.performative in _FINAL_ANSWERS or self.in_reply_to[:1] == AWAITED
+
+    def settles(self, act: str) -> bool:
+        """Whether this is the one answer to give a client that has sent that act."""
+        is_early = act in QUESTIONS and self.performative == "agree"
+        return self.is_final_answer or not (is_early or act == "request")
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the broker sees to it that it ends in an answer or a failure."""
+        return self.performative == "request" or (self.reply_with or "")[:1] == AWAITED
 
     def in_lines(self) -> list[str]:
         """FIPA's string form (SC00070), with a line for each parameter."""

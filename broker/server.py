@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from .message import Message
+from .message import AWAITED, QUESTIONS, Message
 from .protocol.codec import encode
 from .protocol.envelopes import (
     AGENT_PREFIX,
@@ -20,7 +20,7 @@ from .protocol.envelopes import (
     singly,
 )
 from .protocol.frames import Frame, Row, broker, pack, unpack
-from .protocol.frames.agent import Failed, Fingerprint
+from .protocol.frames.agent import Failed, Fingerprint, Roster
 from .protocol.frames.mail import (
     FromClient,
     Goodbye,
@@ -35,13 +35,15 @@ from .protocol.frames.mail import (
 )
 from .routing import outside
 from .routing.journal import Journal
-from .routing.router import Overflow, Router
+from .routing.membership import OpenRouter
+from .routing.router import Overflow
 from .routing.traffic import TrafficCounter
 from .transport.curve import CurveServer, Keys
 from .transport.open_files import allow_open_files
 from .transport.sockets import Publisher, RouterSocket, wait_for_any
 
 DIGEST_SECONDS = 0.2
+_OTHER_QUESTIONS = tuple(QUESTIONS - {"request"})
 BURST = 64  # Frames read before any is sent on, so that a busy receiver gets them as one.
 
 
@@ -53,7 +55,7 @@ class Server:
         self.local, self.publisher = RouterSocket(job.requests), Publisher(job.publications)
         self.remote = CurveServer(job.listen, Keys(*job.keys)) if job.listen and job.keys else None
         self.serving = True
-        self.router = Router(job.roles, job.mailbox_bytes, TrafficCounter(job.record))
+        self.router = OpenRouter(job.roles, job.mailbox_bytes, TrafficCounter(job.record))
         self.journal = Journal(Path(job.journal), job.segment)
         self._must_finish = job.must_finish
         self._set_aside: dict[outside.Key, str] = {}
@@ -62,7 +64,7 @@ class Server:
         self._registered: dict[bytes, str] = {}
         self._plain: dict[str, tuple[list[bytes], Message]] = {}  # Each `REQ`'s route and message.
         # Agents' frames wait for `Restore`, and clients' frames for `Open`.
-        self._restored = self._open = self._takes_clients = False
+        self._restored = self._is_new = self._open = self._takes_clients = False
         self._early: list[tuple[bytes, list[memoryview]]] = []
         self._digest_due: float | None = None
         self._quiet: broker.Quiet | None = None
@@ -84,7 +86,7 @@ class Server:
             socket.close(linger=0.2)  # The last orders and answers are still on their way.
 
     def timeout(self) -> float | None:
-        dues = [d for d in (self._digest_due, self.router.requests.next_deadline()) if d]
+        dues = [d for d in (self._digest_due, self.router.next_due()) if d]
         return min(dues) - time.time() if dues and self._open else None
 
     def _read(
@@ -121,13 +123,29 @@ class Server:
                 self.router.requests.pause(self.router.now, True)
                 if snapshot:
                     self._restore(unpack(snapshot))
-                self._restored = True
+                self._restored, self._is_new = True, not snapshot
+                self._send_news()
                 self._admit_early()
             case broker.Register(name, address, topics, fresh):
-                self._registered.pop(self._addresses.get(name, b""), None)
+                self._unregister(name)
                 self._addresses[name], self._registered[address] = address, name
                 self.router.register(name, topics, fresh)
-            case broker.Open(takes_clients):
+            case broker.Add(roles):
+                for name, role in roles.items():
+                    self.router.add(name, role)
+            case broker.Announce(names):
+                self._send_rosters(new := self.router.announce(names), new)
+            case broker.Remove(name, reason):
+                self._unregister(name)
+                self.router.remove(name, reason)
+            case broker.Suspend(name, reason, snapshot) if name in self.router.agents:
+                self._unregister(name)
+                self.router.suspend(name, reason, unpack(snapshot) if snapshot else None)
+            case broker.Open(takes_clients, links):
+                self.router.links.loss, self.router.links.delay, self.router.links.seed = links
+                new = self.router.announce(names := list(self._addresses), silently=self._is_new)
+                new = [] if self._is_new else new
+                self._send_rosters(names if any(self.router.listed.values()) else new, new)
                 for number, envelope in self.journal.replay(self.router.now):
                     refusal = self._set_aside.get((envelope.sender, number))
                     self.router.submit(number, envelope, refusal)
@@ -152,6 +170,23 @@ class Server:
             case broker.Exit():
                 self.serving = False
 
+    def _unregister(self, name: str) -> None:
+        self._registered.pop(self._addresses.pop(name, b""), None)
+        self._is_dirty = True
+
+    def _send_rosters(self, names: list[str], newcomers: list[str]) -> None:
+        for name in names:
+            roster = Roster(self.router.listed, name in newcomers)
+            self._way_to(address := self._addresses[name]).send(address, roster)
+
+    def _send_news(self) -> None:
+        """At once, as the launcher must have it before that agent's next report."""
+        for frame in self.router.news:
+            if isinstance(frame, broker.Left):
+                self._unregister(frame.name)
+            self.local.send(LAUNCHER, frame)
+        self.router.news.clear()
+
     def _restore(self, state: dict[str, Any]) -> None:
         self.router.load_state_dict(state)
         for key, name, envelope in outside.in_mailboxes(state) if self._set_aside else ():
@@ -172,6 +207,8 @@ class Server:
             self._is_dirty = True
             _, mail, handled, busy, finished, topics = row  # Unpacking is cheaper than `read`.
             self.router.post(name, envelopes(mail), handled, busy, finished, topics)
+            if self.router.news:
+                self._send_news()
 
     def _from_remote(self, address: bytes, parts: list[memoryview]) -> None:
         """A remote peer can post only under a name that the launcher registered for it."""
@@ -186,7 +223,8 @@ class Server:
             self._from_agent(address, row)
         except (ValueError, TypeError, LookupError) as error:
             self._registered.pop(address, None)
-            self._from_agent(address, Failed(f"the broker refused its frame: {error}", False, None))
+            reason = f"the broker refused its frame: {error}"
+            self._from_agent(address, Failed(reason, False, None, False))
 
     def _way_to(self, address: bytes) -> RouterSocket:
         return self.remote if self.remote and address.startswith(REMOTE_PREFIX) else self.local
@@ -239,7 +277,8 @@ class Server:
         # The name keeps the journal's numbering apart from this socket's earlier messages.
         client = f"{name}-{time.time_ns():x}"
         defaults = {"performative": "request", "receiver": None, "content": encode(None)}
-        defaults |= {"reply_with": client, "conversation_id": client}
+        is_question = fields.get("performative") in _OTHER_QUESTIONS
+        defaults |= {"reply_with": AWAITED * is_question + client, "conversation_id": client}
         envelope = check(Message(**defaults | fields | {"sender": client, "reply_to": None}))
         del self._addresses[name]
         self._plain[client] = route, envelope
@@ -269,7 +308,14 @@ class Server:
             self.local.send(LAUNCHER, broker.Overflowed(str(overflow)))
         while self._inquirers:  # After the mail, which may say that it has failed.
             if address := self._addresses.get(name := self._inquirers.pop()):
-                self.local.send(address, Unhandled(router.has_unhandled_from(name)))
+                has_any = router.has_unhandled_from(name)
+                self.local.send(address, Unhandled(has_any, router.settled, router.quiet))
+        for name, (_, asked) in list(self._plain.items()) if self._plain else ():
+            if asked.performative not in QUESTIONS:
+                if not router.has_unhandled_from(name):
+                    self._confirm(name)
+            elif router.quiet and asked.performative != "request":  # No answer can come now.
+                self._confirm(name)
         if router.publications:
             self._repeat_publications()
         self._digest_due = self._digest_due or router.now + DIGEST_SECONDS
@@ -278,17 +324,21 @@ class Server:
         self._report_quiet()
 
     def _answer_req(self, name: str, frame: Frame) -> None:
-        """A `REQ` socket takes one reply: the final answer to a request, else a confirmation."""
-        route, asked = self._plain[name]
-        if isinstance(frame, Mail):
-            answer = next((a for a in envelopes(frame.mail) if a.is_final_answer), None)
-        elif asked.performative != "request":
-            answer = asked.answer(BROKER, "confirm", encode(None))
-        else:
-            answer = None
-        if answer:
-            self.local.answer_req(route, _fields(answer))
-            self._dismiss(name)
+        """A `REQ` socket takes one reply. Only an inform is confirmed without waiting for one."""
+        act = self._plain[name][1].performative
+        if not isinstance(frame, Mail):
+            if act == "inform":
+                self._confirm(name)
+            return
+        if answer := next((own for own in envelopes(frame.mail) if own.settles(act)), None):
+            self._reply_to_req(name, answer)
+
+    def _confirm(self, name: str) -> None:
+        self._reply_to_req(name, self._plain[name][1].answer(BROKER, "confirm", encode(None)))
+
+    def _reply_to_req(self, name: str, answer: Message) -> None:
+        self.local.answer_req(self._plain[name][0], _fields(answer))
+        self._dismiss(name)
 
     def _repeat_publications(self) -> None:
         if self.publisher.has_listeners():

@@ -1,7 +1,5 @@
 """FIPA's contract net: a buyer calls for proposals, and takes the cheapest that is in on time."""
 
-import time
-
 from pydantic import BaseModel
 
 from agentctl.agents import Agent
@@ -13,32 +11,18 @@ class Buyer(Agent):
         job: str = "paint the fence"
         deadline: float = 1.0
 
-    def setup(self) -> None:
-        self.bids: list[Message] = []
-        self.open = True
-
     def on_start(self) -> None:
-        due = time.time() + self.settings.deadline
-        for seller in self.peers("*seller*"):
-            self.send("cfp", seller, self.settings.job, protocol="fipa-contract-net", reply_by=due)
-        self.after(self.settings.deadline)
+        how = {"performative": "cfp", "protocol": "fipa-contract-net"}
+        sellers, job = self.peers(service="painting"), self.settings.job
+        self.ask(sellers, job, then=self.choose, within=self.settings.deadline, **how)
 
-    def on_reply(self, message: Message) -> None:
-        if message.performative == "propose" and self.open:
-            self.bids.append(message)
-        elif message.performative == "propose":
-            self.reply(message, "too late", "reject-proposal")
-        elif message.performative == "inform":
-            print(f"{message.sender} reports: {message.content}")
-
-    def on_timer(self, content: None) -> None:
-        self.open = False
-        for rank, bid in enumerate(sorted(self.bids, key=lambda bid: bid.content)):
-            if rank == 0:
-                self.reply(bid, self.settings.job, "accept-proposal")
-                self.log(winner=bid.sender, price=bid.content, bids=len(self.bids))
-            else:
-                self.reply(bid, "too dear", "reject-proposal")
+    def choose(self, answers: dict[str, Message]) -> None:
+        bids = [answer for answer in answers.values() if answer.performative == "propose"]
+        best, *others = sorted(bids, key=lambda bid: bid.content)
+        self.reply(best, self.settings.job, "accept-proposal")
+        for bid in others:
+            self.reply(bid, "too dear", "reject-proposal")
+        self.log(winner=best.sender, price=best.content, bids=len(bids))
         self.finish()
 
 
@@ -46,6 +30,9 @@ class Seller(Agent):
     class Settings(BaseModel):
         prices: tuple[int, int] = (50, 100)
         thinks_for: float = 0.0
+
+    def setup(self) -> None:
+        self.advertise("painting")
 
     def on_message(self, message: Message) -> None:
         if message.performative == "cfp":

@@ -22,23 +22,20 @@ class Learner(Agent):
         settings = DQNSettings(rate=2e-3, reward_scale=0.1, copy_every_updates=25, advantage=0.5)
         self.dqn = DQN(net, settings, self.device)
         self.steps = 0
+        self.subscribe("result")
 
-    def on_start(self) -> None:
-        self.request("averager", {"weights": self.dqn.net.state_dict(), "steps": self.steps})
-
-    on_resume = on_start
-
-    def on_reply(self, message: Message) -> None:
-        self.dqn.net.load_state_dict(message.content["weights"])
-        if message.content["is_over"]:
-            self.save_policy(self.dqn.net)
-            self.finish()
-            return
+    def on_request(self, message: Message) -> None:
+        if message.content:
+            self.dqn.net.load_state_dict(message.content)
         returns, until = [], self.steps + ROUND
         while self.steps < until:
             returns.append(self.play())
         self.log(steps=self.steps, score=np.mean(returns))
-        self.on_start()
+        self.reply(message, (self.dqn.net.state_dict(), self.steps))
+
+    def on_inform(self, message: Message) -> None:
+        self.dqn.net.load_state_dict(message.content)
+        self.save_policy(self.dqn.net)
 
     def play(self) -> float:
         observation, _ = self.env.reset(seed=int(self.rng.integers(2**31)))
@@ -58,20 +55,16 @@ class Learner(Agent):
 
 
 class Averager(Agent):
-    def setup(self) -> None:
-        self.asked: dict[str, Message] = {}
+    def on_start(self, mean: dict[str, torch.Tensor] | None = None) -> None:
+        self.ask(self.peers("learner-*"), mean, then=self.average)
 
-    def on_request(self, message: Message) -> None:
-        self.asked[message.sender] = message
-        if len(self.asked) == len(self.peers("learner-*")):
-            self.answer()
+    on_resume = on_start
 
-    def answer(self) -> None:
-        # In name order, so that the sum does not depend on who came first.
-        requests = [self.asked.pop(name) for name in self.peers("learner-*")]
-        weights = [request.content["weights"] for request in requests]
+    def average(self, answers: dict[str, Message]) -> None:
+        weights, steps = zip(*(answer.content for answer in answers.values()), strict=True)
         mean = {key: torch.stack([own[key] for own in weights]).mean(0) for key in weights[0]}
-        least = min(request.content["steps"] for request in requests)
-        is_over = (self.budget or Budget(steps=30_000)).is_spent(0, least, self.run_seconds)
-        for request in requests:
-            self.reply(request, {"weights": mean, "is_over": is_over})
+        if (self.budget or Budget(steps=30_000)).is_spent(0, min(steps), self.run_seconds):
+            self.publish("result", mean)
+            self.finish()
+        else:
+            self.on_start(mean)

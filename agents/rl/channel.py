@@ -87,14 +87,19 @@ class Channel:
     def __init__(
         self, settings: LinkSettings, agents: int, receivers: int | slice, rng: np.random.Generator
     ) -> None:
+        self._settings, self._receivers, self._rng = settings, receivers, rng
+        self._down: np.ndarray | None = None
+        self.resize(agents)
+
+    def resize(self, agents: int) -> None:
+        """If the number is a new one, any burst of losses ends."""
+        settings, receivers = self._settings, self._receivers
         self.delays = settings.table("delay", agents)[receivers]
         self._loss = loss = settings.table("loss", agents)[receivers]
         burst = np.maximum(settings.table("burst", agents)[receivers], 1)
         self._stays_down = np.where(loss > 0, np.maximum(1 - 1 / burst, loss), 0)
         self._goes_down = loss * (1 - self._stays_down) / np.maximum(1 - loss, 1e-12)
         self._is_own = np.eye(agents, dtype=bool)[receivers]
-        self._rng = rng
-        self._down: np.ndarray | None = None
 
     def due(self, clock: np.ndarray) -> np.ndarray:
         """False where a delayed message would be from before the receiver's episode began."""
@@ -117,6 +122,7 @@ class Channel:
         if not self._loss.any():
             return np.ones((games, *self._loss.shape), bool)
         was = self._down
+        was = was if was is not None and was.shape[1:] == self._loss.shape else None
         chance = self._loss if was is None else np.where(was, self._stays_down, self._goes_down)
         self._down = down = self._rng.random((games, *self._loss.shape)) < chance
         return ~down

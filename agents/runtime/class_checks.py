@@ -17,7 +17,7 @@ is_new_class = ContextVar("is_new_class", default=False)
 
 _HOOKS = (
     *("setup", "on_start", "on_resume", "on_inform", "on_request", "on_reply", "on_message"),
-    *("on_timer", "on_stop", "state_dict", "load_state_dict", "as_policy"),
+    *("on_timer", "on_membership", "on_stop", "state_dict", "load_state_dict", "as_policy"),
 )
 # Never add to these. A name that `Agent` gains later must stay free for the classes that use it.
 _GIVEN = ("name", "settings", "device", "budget", "rng")

@@ -1,9 +1,8 @@
 """What an agent's calls leave for the run loop: mail, timers, subscriptions and reports."""
 
 import heapq
-import re
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
@@ -12,14 +11,17 @@ from ...broker import Message, encode
 from ...broker.protocol.envelopes import (
     MAX_FIELD,
     PER_MESSAGE,
+    SERVICE,
     WINDOW,
     check,
     encode_content,
+    name_order,
     seal,
     weight,
     with_content,
 )
 from ...broker.protocol.frames.agent import MetricsRow, Notice, PolicyFile
+from .waiting import Waiting
 
 _MOST_UNPOSTED = WINDOW // 4  # This many bytes of mail are posted, even in mid-hook.
 _MANY_REPORTS = 1000
@@ -28,7 +30,12 @@ _NO_FIELDS = (None,) * 9
 
 class Context:
     def __init__(self, name: str, names: Iterable[str]) -> None:
-        self.name, self.names = name, sorted(names, key=_name_order)
+        self.name, self.names = name, sorted(names, key=name_order)
+        self.services: dict[str, Sequence[str]] = {}
+        """Of the other agents that advertise any."""
+        self.is_newcomer = False
+        self.waiting: Waiting = None  # pyright: ignore[reportAttributeAccessIssue]
+        self.when_leaving: Callable[[], None] = lambda: None
         self.outbox: list[Message] = []
         self.outbox_size = 0
         self.when_full: Callable[[], None] = lambda: None
@@ -48,9 +55,36 @@ class Context:
         self._way: tuple[str | None, str | None] = (None, None)
         self._by_due: list[tuple[float, int]] = []
 
+    def number(self) -> int:
+        self._serial += 1
+        return self._serial
+
     def label(self) -> str:
         self._serial += 1
         return f"{self.name}-{self._serial}"
+
+    def skip_labels(self) -> None:
+        """An agent that goes back alone must not use again the labels that it has used since."""
+        self._serial = max(self._serial, time.time_ns() // 1000)
+
+    def offering(self, service: str) -> list[str]:
+        own = {self.name: [service]} if SERVICE + service in self.topics else {}
+        services = self.services | own
+        return [name for name in self.names if service in services.get(name, ())]
+
+    def take_changes(
+        self, changes: Mapping[str, Sequence[str] | None], is_whole: bool
+    ) -> tuple[list[str], list[str]]:
+        """From the directory. Returns who has joined, and who has left."""
+        before = set(self.names)
+        changes = (dict.fromkeys(before) if is_whole else {}) | dict(changes)
+        changes.pop(self.name, None)
+        gone = {name for name, own in changes.items() if own is None}
+        self.services = {name: own for name, own in (self.services | changes).items() if own}
+        joined, left = changes.keys() - gone - before, gone & before
+        if joined or left:
+            self.names = sorted(before - left | joined, key=name_order)
+        return sorted(joined, key=name_order), sorted(left, key=name_order)
 
     def post(self, message: Message) -> Message:
         self._add(seal(message))
@@ -114,7 +148,7 @@ class Context:
             self.adopt = dict
 
     def set_timer(self, seconds: float, content: Any) -> int:
-        self._check_open()
+        self.check_open()
         if not 0 <= seconds < float("inf"):
             raise ValueError(f"a timer needs 0 or more seconds, not {seconds}")
         self._serial += 1
@@ -142,9 +176,15 @@ class Context:
             "has_started": self.has_started,
             "finished": self.finished,
             "serial": self._serial,
+            "directory": [" ".join(self.names), self.services, self.is_newcomer],
+            "waiting": self.waiting.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], fresh: bool = False) -> None:
+        if "directory" in state:
+            names, self.services, self.is_newcomer = state["directory"]
+            self.names = names.split()
+            self.waiting.load_state_dict(state["waiting"], may_drop=fresh)
         for timer in state["timers"]:
             self._schedule(*timer)
         self.topics = self.topics.union(state["topics"]).difference(state["given_up"])
@@ -153,7 +193,7 @@ class Context:
         self.reports.clear()  # What `setup` logged is already in the metrics.
 
     def _add(self, envelope: Message) -> None:
-        self._check_open()
+        self.check_open()
         self.outbox.append(envelope)
         self.outbox_size += weight(envelope)
         self._batch = None
@@ -165,7 +205,7 @@ class Context:
             self._by_due = sorted(entry for entry in self._by_due if entry[1] in self.timers)
         heapq.heappush(self._by_due, (due, timer))
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.closed_in:
             advice = ": do that in on_start" if self.closed_in == "setup" else ""
             raise RuntimeError(f"{self.closed_in} cannot send a message or set a timer{advice}")
@@ -174,7 +214,3 @@ class Context:
                 "only a hook's own thread can send a message or set a timer: leave the result "
                 "where a hook will find it, and look for it with self.after"
             )
-
-
-def _name_order(name: str) -> list[int | str]:
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

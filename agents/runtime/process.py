@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ from .spec import Spec
 # A busy agent posts and looks for orders this often. What it sends in between shares a frame.
 TICK = 0.001
 _REPEAT_SECONDS = 0.5
+_JOB_SECONDS = 0.005  # How often an idle agent looks for the results of its jobs.
 
 # Built once in the fork server, and not in each child.
 Spec.model_rebuild()
@@ -52,6 +54,7 @@ class Process:
         self._hold: int | None = None  # The number of an order that it cannot obey yet.
         self._chunks: Iterable[bytes] = ()
         spec = Spec(**job.spec)
+        self.on_failure = spec.on_failure
         chosen = device.choose(spec.device, job.slot)
         prepare = partial(device.prepare, chosen, spec.threads)
         self.generators = generators = Generators(job.seed, spec.name, chosen, prepare)
@@ -138,8 +141,11 @@ class Process:
     def _timeout(self) -> float | None:
         if self.runner.has_work:
             return 0
-        due = self.runner.context.next_due() if self.runner.may_run else None
-        return None if due is None else max(due - time.monotonic(), 0)
+        if not self.runner.may_run:
+            return None
+        context = self.runner.context
+        left = None if (due := context.next_due()) is None else max(due - time.monotonic(), 0)
+        return min(_JOB_SECONDS, inf if left is None else left) if context.waiting.jobs else left
 
     def _take(self, frame: ToAgent) -> None:
         runner = self.runner
@@ -154,7 +160,12 @@ class Process:
                 saved, self._state = self._state.getvalue(), io.BytesIO()
                 account = runner.restore(saved, fresh, may_drop) if saved else {}
                 runner.context.topic_changes.clear()
+                if self.on_failure == "restart":
+                    runner.context.skip_labels()
                 self._link.send(frames.Ready(list(runner.context.topics), account))
+            case frames.Roster(listed, is_newcomer) if not runner.context.has_started:
+                runner.context.take_changes(listed, True)
+                runner.context.is_newcomer |= is_newcomer
             case frames.Go(occasion, run_seconds):
                 self._hold, self._chunks = None, ()
                 self._run(runner.go, occasion, run_seconds)
@@ -188,13 +199,14 @@ def main(row: Row) -> None:
 
 
 def report_failure(link: Link, process: Process | None, error: BaseException) -> None:
-    doing = outside = None
+    doing, outside, was_on_message = None, None, False
     if process:
         process.runner.send_reports()
         doing, outside = process.runner.doing(), process.runner.outside_message()
+        was_on_message = process.on_failure != "rewind" and process.runner.give_up()
     reason = str(error) if isinstance(error, BadInput) else _traceback(error, doing)
     reason = reason.encode(errors="replace").decode()
-    link.send(frames.Failed(reason, isinstance(error, BadInput), outside))
+    link.send(frames.Failed(reason, isinstance(error, BadInput), outside, was_on_message))
 
 
 def _connect(job: AgentJob) -> Link:

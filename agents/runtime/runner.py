@@ -5,12 +5,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from ...broker import CodecError, Message
 from ...broker.protocol.codec import RECORD, decoding
 from ...broker.protocol.envelopes import (
+    DIRECTORY,
+    LEAVE,
     REPORT_WINDOW,
     SINGLE,
     WINDOW,
@@ -29,11 +32,18 @@ from ..source.own_code import OwnCode
 from ..state import archive, format1
 from ..state.agent_state import AgentState
 from ..state.restoring import naming
+from .callbacks import Callbacks
 from .context import Context
 from .rng import Generators
+from .waiting import Waiting
 
 _FLUSH_ENVELOPES = 32  # Post after this many, so that receivers can work meanwhile.
 _ROW_BYTES = 64  # What a report costs the launcher beyond its length.
+
+
+class _Result(NamedTuple):
+    job: int
+    value: Any
 
 
 class Runner:
@@ -55,8 +65,8 @@ class Runner:
         self.wait_for_launcher: Callable[[], None] = lambda: None
         """Called inside a hook that has logged more than the launcher has taken in."""
         self._generators, self._send = generators, send
-        # Envelopes, batches that decode as they are read, and timers that are due.
-        self._queue: deque[Message | Iterator[Message] | int] = deque()
+        # Envelopes, batches that decode as they are read, timers that are due, and results.
+        self._queue: deque[Message | Iterator[Message] | int | _Result] = deque()
         # What the running hook was called for: a message, a timer, or the name of another hook.
         self._doing: Message | tuple[int, bytes] | str | None = None
         self._envelope: Message | None = None
@@ -64,7 +74,9 @@ class Runner:
         self._posted_status: tuple[bool, bool] | None = None  # Busy and finished, as last posted.
         own = OwnCode(type(agent), bundle)
         self._decode = decoding({RECORD: partial(join_record, own.find)})
-        context.when_full = self._flush_in_hook
+        context.when_full, context.when_leaving = self._flush_in_hook, self._leave
+        context.waiting = self._waiting = Waiting(Callbacks(agent, own), self._decode)
+        self._is_leaving = False
         attach(agent, context, settings, device, budget, generators.rng)
         agent.setup()
         context.end_setup()
@@ -80,7 +92,7 @@ class Runner:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._queue) and self.may_run
+        return bool(self._queue or self._waiting.results) and self.may_run
 
     @property
     def has_caught_up(self) -> bool:
@@ -106,6 +118,7 @@ class Runner:
         """Lets hooks run. The `occasion` is "resume", "resume-finished" or None."""
         self.held = False
         self.context.started = time.monotonic() - run_seconds
+        self._waiting.start_jobs()
         if not self.context.has_started:
             self._call("on_start")
             self.context.has_started = True
@@ -117,12 +130,17 @@ class Runner:
         """Runs the waiting hooks, then the timers now due, for `seconds`. False with none."""
         context, queue, now = self.context, self._queue, time.monotonic()
         queue += context.take_due(now)
+        while self._waiting.results:
+            queue.append(_Result(*self._waiting.results.popleft()))
         until, has_any = now + seconds, bool(queue)
         while queue and self._uncredited < WINDOW:
             item = queue.popleft()
             if isinstance(item, Message):
                 self._dispatch(item)
                 self._handled += 1
+            elif isinstance(item, _Result):
+                self._doing = f"the result of {self._waiting.jobs[item.job].function or 'an ask'}"
+                self._waiting.finish_job(*item)
             elif not isinstance(item, int):
                 self._handle_batch(item, until)
             elif timer := context.timers.pop(item, None):
@@ -140,7 +158,10 @@ class Runner:
         context = self.context
         if context.reports:
             self.send_reports()
-        status = (in_hook or bool(context.timers), context.finished)
+        if self._is_leaving and not in_hook:
+            self._is_leaving = False
+            context.post(Message("request", context.name, DIRECTORY, protocol=LEAVE))
+        status = (in_hook or bool(context.timers or self._waiting.jobs), context.finished)
         if (
             context.outbox
             or self._handled
@@ -161,8 +182,18 @@ class Runner:
 
     def stop(self) -> None:
         self.held, self.context.closed_in = True, "on_stop"
+        self._waiting.abandon_jobs()
         self._call("on_stop")
         self.flush()
+
+    def give_up(self) -> bool:
+        """After a hook has raised, in an agent that fails alone. Whether it was on a message.
+
+        That counts as handled, so that the agent's next process does not get it too.
+        """
+        self._handled += (was_on_message := isinstance(self._doing, Message))
+        self.flush(in_hook=True)
+        return was_on_message
 
     def doing(self) -> str | None:
         """What the running hook was called for, in words."""
@@ -213,7 +244,7 @@ class Runner:
                 state, records, memory = archive.opened(saved)
             else:
                 state, records, memory = format1.read(saved), b"", None
-            self.context.load_state_dict(state["context"])
+            self.context.load_state_dict(state["context"], fresh)
         if fresh:
             account = self._state.account_of_fresh_start(state.get("agent") if memory else None)
         elif memory:
@@ -230,6 +261,10 @@ class Runner:
         self._doing = hook
         getattr(self.agent, hook)()
         self._doing = None
+
+    def _leave(self) -> None:
+        """It is given a debt of credit that nobody will pay, so no further hook runs."""
+        self._is_leaving, self._uncredited = True, 2**62
 
     def _flush_in_hook(self) -> None:
         self.flush(in_hook=True)
@@ -255,9 +290,15 @@ class Runner:
             agent.reply(envelope, str(error), "not-understood")
             return
         if message.in_reply_to is not None:
-            agent.on_reply(message)
+            if message.in_reply_to in self._waiting.asks:
+                self._waiting.take_answer(envelope)
+            else:
+                agent.on_reply(message)
         elif message.performative == "inform":
-            agent.on_inform(message)
+            if message.sender != DIRECTORY:
+                agent.on_inform(message)
+            elif any(changes := self.context.take_changes(*message.content)):
+                agent.on_membership(*changes)
         elif message.performative == "request":
             agent.on_request(message)
         else:

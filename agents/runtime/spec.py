@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # A spec is read back from checkpoints and cards, and paths are made from these.
 type FileName = Annotated[str, AfterValidator(check_file_name)]
+type OnFailure = Literal["rewind", "restart", "leave"]
 
 
 class Spec(Section):
@@ -33,6 +34,10 @@ class Spec(Section):
     """Whether `check_class` applies. It does not to a class from a run of format 1."""
     device: str | None = None
     threads: int = 1
+    on_failure: OnFailure = "rewind"
+    pinned: bool = False
+    host: str | None = None
+    """The one machine that may run it. A `pinned` agent gets that where it first starts."""
     settings: dict[str, Any] = {}  # noqa: RUF012
     offered: dict[str, Any] = {}  # noqa: RUF012
     """Settings that the class takes if it declares them: shared sections, or a predecessor's."""

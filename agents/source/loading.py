@@ -11,6 +11,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ...broker.errors import BadInput, suggest
+from . import given
 from .bundles import Bundle
 
 _OURS = tuple(f"{Path(__file__).parents[2] / name}/" for name in ("agents", "envs", "nets"))
@@ -27,10 +28,11 @@ def use_bundle(folder: Path) -> None:
 def find_class[Base](target: str, base: type[Base]) -> type[Base]:
     """`package.module:Class`, or `/path/file.py:Class` for a file of the bundle in use."""
     source, _, name = target.rpartition(":")
-    module = import_source(source)
-    if (found := getattr(module, name, None)) is None:
-        classes = [key for key, value in vars(module).items() if extends(value, base)]
-        raise BadInput(f"{source} has no class {name}. {suggest(name, classes)}")
+    if (found := given.classes.get(target)) is None:
+        module = import_source(source)
+        if (found := getattr(module, name, None)) is None:
+            classes = [key for key, value in vars(module).items() if extends(value, base)]
+            raise BadInput(f"{source} has no class {name}. {suggest(name, classes)}")
     if not extends(found, base):
         package = ".".join(base.__module__.split(".")[:2])
         raise BadInput(f"{name} must extend {package}.{base.__name__}")

@@ -12,12 +12,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
+from ..errors import BadInput
 from ..message import PERFORMATIVES, Message
 from .codec import encoding
 
 # Socket addresses. Only a remote one may use the TCP port, and any other is a client's.
 LAUNCHER, AGENT_PREFIX, REMOTE_PREFIX = b"launcher", b"agent/", b"remote/"
 BROKER, DIRECTORY, CLIENT_PREFIX = "broker", "directory", "client-"
+SPAWN, LEAVE = "agentctl-spawn", "agentctl-leave"  # The protocols of an agent's own requests.
+SERVICE = "\0"  # An agent advertises a service by subscribing to it with this before it.
 
 MAX_CONTENT = 256 << 20
 MAX_FIELD = 1024
@@ -66,6 +69,19 @@ def client_name(address: bytes) -> str:
 def is_client(name: str) -> bool:
     """Whether it names a program outside the run. No agent may have such a name."""
     return bool(re.match(CLIENT_PREFIX + "[0-9a-f]{10}", name))
+
+
+def check_name(name: str) -> str:
+    if type(name) is not str or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
+        raise BadInput(f"{name!r} cannot name an agent: use up to 64 letters, digits, - and _")
+    if name in (BROKER, DIRECTORY, "launcher") or is_client(name):
+        raise BadInput(f"the name {name} is reserved")
+    return name
+
+
+def name_order(name: str) -> list[int | str]:
+    """A key that puts `x-2` before `x-10`."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def seal(message: Message) -> Message:

@@ -42,7 +42,7 @@ class OpenRequests:
         key, due = _key(request), None
         if request.reply_by is not None:
             left = request.reply_by - now if seconds_left is None else seconds_left
-            heapq.heappush(self.deadlines, (due := self._clock(now) + left, key))
+            heapq.heappush(self.deadlines, (due := self.clock(now) + left, key))
         self._open.setdefault(key, []).append((request, now, due))
 
     def close(self, answer: Message, now: float) -> float | None:
@@ -56,6 +56,23 @@ class OpenRequests:
         entry = next((e for e in entries if e[0].receiver == answer.sender), entries[0])
         self._remove(key, entry)
         return now - entry[1]
+
+    def is_open(self, request: Message) -> bool:
+        return any(e[0].receiver == request.receiver for e in self._open.get(_key(request), ()))
+
+    def give_up(self, request: Message) -> None:
+        """Ends an open one with no answer. One that comes later is dropped."""
+        key = _key(request)
+        self._remove(key, next(e for e in self._open[key] if e[0].receiver == request.receiver))
+        self.expect_late(request)
+
+    def expect_late(self, request: Message) -> None:
+        self._expired[_key(request)] += 1
+
+    def answered_by(self, answer: Message) -> Message | None:
+        entries = self._open.get((answer.receiver or "", answer.in_reply_to), ())
+        found = (request for request, *_ in entries if request.receiver == answer.sender)
+        return next(found, entries[0][0] if entries else None)
 
     def cancel(self, cancel: Message) -> None:
         """FIPA's cancel meta-protocol (SC00026): a `cancel` names a conversation."""
@@ -101,11 +118,13 @@ class OpenRequests:
 
     def next_deadline(self) -> float | None:
         """As a Unix time, unless the clock stands still."""
-        due = self._first_due()
+        return self.unix_time(self._first_due())
+
+    def unix_time(self, due: float | None) -> float | None:
         return None if due is None or self._paused_at is not None else due + self._lag
 
     def expire(self, now: float) -> Iterator[Message]:
-        while (due := self._first_due()) is not None and due <= self._clock(now):
+        while (due := self._first_due()) is not None and due <= self.clock(now):
             _, key = heapq.heappop(self.deadlines)
             entry = next(e for e in self._open[key] if e[2] == due)
             self._remove(key, entry)
@@ -119,7 +138,7 @@ class OpenRequests:
     def state_dict(self, now: float) -> dict[str, Any]:
         expired, cancels = list(self._expired.elements()), list(self.cancels.items())
         dues = (entry[2] for entries in self._open.values() for entry in entries)
-        left = [None if due is None else due - self._clock(now) for due in dues]
+        left = [None if due is None else due - self.clock(now) for due in dues]
         return {"open": list(self), "seconds_left": left, "expired": expired, "cancels": cancels}
 
     def load_state_dict(self, state: dict[str, Any], now: float) -> None:
@@ -128,7 +147,7 @@ class OpenRequests:
         for request, left in zip_longest(state["open"], state.get("seconds_left", ())):
             self.open(Message._make(request), now, left)
 
-    def _clock(self, now: float) -> float:
+    def clock(self, now: float) -> float:
         return (now if self._paused_at is None else self._paused_at) - self._lag
 
     def _first_due(self) -> float | None:

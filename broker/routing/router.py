@@ -19,6 +19,7 @@ from ..protocol.envelopes import (
 )
 from ..protocol.frames import Frame
 from ..protocol.frames.mail import Accepted, Credit, Mail
+from .links import BadLinks
 from .mailbox import Mailbox
 from .requests import OpenRequests
 from .traffic import TrafficCounter
@@ -39,6 +40,7 @@ class Registration:
     mailbox: Mailbox
     topics: set[str] = field(default_factory=set)
     busy: bool = True
+    has_posted: bool = False  # Whether its process has, and so is past `on_start`.
     owed: int = 0  # Bytes that it has posted and not yet been given credit for.
     filled: set[Registration] = field(default_factory=set)  # Mailboxes that its posts have filled.
 
@@ -64,20 +66,34 @@ class Router:
     ) -> None:
         self.now = 0.0
         self.traffic = traffic
-        self.agents = {
-            name: Registration(name, role, Mailbox(window)) for name, role in roles.items()
-        }
+        self.agents: dict[str, Registration] = {}
         self.clients: dict[str, ClientSession] = {}
         self.requests = OpenRequests()
+        self.links = BadLinks()
         self.finished: set[str] = set()
         self.publications: list[Message] = []
         self._capacity, self._window = capacity, window
         self._subscribers: dict[str, list[Registration]] = {}
-        self._active = set(self.agents.values())
+        self._active: set[Registration] = set()
         self._touched: set[Registration] = set()
         self._owed_credit: set[Registration] = set()
         self._answered: set[str] = set()
         self._unacknowledged: set[str] = set()
+        for name, role in roles.items():
+            self.enrol(name, role)
+
+    def enrol(self, name: str, role: str) -> None:
+        self.agents[name] = agent = Registration(name, role, Mailbox(self._window))
+        self._active.add(agent)
+
+    def strike_off(self, name: str) -> None:
+        """Its mailbox is emptied, so that nobody stays paused for it."""
+        agent = self.agents.pop(name)
+        self._subscribe(agent, dict.fromkeys(agent.topics, False))
+        self.refill(agent, [])
+        self.finished.discard(name)
+        for agents in (self._active, self._touched, self._owed_credit):
+            agents.discard(agent)
 
     def register(self, name: str, topics: Iterable[str], fresh: bool = False) -> None:
         """A new process takes the name, and gets all that the last one had not handled.
@@ -90,10 +106,10 @@ class Router:
             unread = set(map(_hashable, mail))
             asked = [request for request in self.requests if request.receiver == name]
             mail[:0] = [request for request in asked if _hashable(request) not in unread]
-        self._refill(agent, mail)
-        agent.owed, agent.busy = 0, True
+        self.refill(agent, mail)
+        agent.owed, agent.busy, agent.has_posted = 0, True, False
         self._subscribe(agent, dict.fromkeys(agent.topics, False) | dict.fromkeys(topics, True))
-        self._touch(agent)
+        self.touch(agent)
 
     def post(
         self,
@@ -110,18 +126,23 @@ class Router:
         """
         agent = self.agents[name]
         agent.mailbox.forget(handled)
-        agent.busy = busy
+        agent.busy, agent.has_posted = busy, True
         (self.finished.add if finished else self.finished.discard)(name)
         if topics is not None:
             self._subscribe(agent, dict(topics))
+            self.on_subscriptions(name)
+        route = self._send_over_links if self.links.loss or self.links.delay else self._route
         for envelope in mail:
             if envelope.sender != name:
                 raise ValueError(f"{name} cannot send as {envelope.sender}")
             agent.owed += (size := weight(envelope))
-            self._route(envelope, size, agent.filled)
+            route(envelope, size, agent.filled)
         if agent.owed >= self._window // 2:
             self._owed_credit.add(agent)
-        self._touch(agent)
+        self.touch(agent)
+
+    def on_subscriptions(self, name: str) -> None:
+        """They have changed. The mail that came with that news has yet to be routed."""
 
     def greet(self, name: str) -> int:
         """A client has connected, perhaps again. Returns the number of its last message here."""
@@ -143,7 +164,7 @@ class Router:
         if refusal is None:
             self._route(envelope, weight(envelope), client.filled)
         else:
-            self._fail(envelope, refusal)
+            self.fail(envelope, refusal)
         self._unacknowledged.add(envelope.sender)
         return True
 
@@ -151,9 +172,9 @@ class Router:
         """Takes a message out of a mailbox before a new process takes that name."""
         mail = list(self.agents[name].mailbox)
         envelope = mail.pop(place)
-        self._refill(self.agents[name], mail)
+        self.refill(self.agents[name], mail)
         self.requests.close(envelope.answer(name, "failure", None), self.now)
-        self._fail(envelope, refusal)
+        self.fail(envelope, refusal)
 
     def has_unhandled_from(self, sender: str) -> bool:
         return any(agent.mailbox.has_any_from(sender) for agent in self._active)
@@ -163,8 +184,10 @@ class Router:
         self.requests.abandon(name)
 
     def frames(self) -> Iterator[tuple[str, Frame]]:
+        if self.links.under_way:
+            self._take_arrivals()
         for request in self.requests.expire(self.now) if self.requests.deadlines else ():
-            self._fail(request, f"{request.receiver} did not answer by the reply-by time")
+            self.fail(request, f"{request.receiver} did not answer by the reply-by time")
         if self.requests.has_surplus:
             self.requests.forget_surplus(sum(len(agent.mailbox) for agent in self.agents.values()))
         while self._touched:
@@ -181,7 +204,19 @@ class Router:
     @property
     def quiet(self) -> bool:
         """No hook, message, timer or deadline is pending."""
-        return not self._active and not self.requests.has_deadline
+        return not (self._active or self.requests.has_deadline or self.links.under_way)
+
+    @property
+    def settled(self) -> bool:
+        """No message is pending, though a timer may be."""
+        is_working = any(agent.mailbox.size or not agent.has_posted for agent in self._active)
+        return not is_working and not self.links.under_way
+
+    def next_due(self) -> float | None:
+        """The Unix time at which `frames` may have more, if nothing comes."""
+        arrival = self.links.under_way[0][0] if self.links.under_way else None
+        dues = (self.requests.next_deadline(), self.requests.unix_time(arrival))
+        return min(filter(None, dues), default=None)
 
     def waits(self) -> list[tuple[str, str | None]]:
         """Which agents wait for whom. An outside client's request is no reason to fail a run."""
@@ -197,6 +232,7 @@ class Router:
         return {
             "mail": {name: list(agent.mailbox) for name, agent in self.agents.items()},
             "requests": self.requests.state_dict(self.now),
+            "links": self.links.state_dict(self.requests.clock(self.now)),
             # The key is that of format 1.
             "guests": {name: (c.accepted, list(c.answers)) for name, c in self.clients.items()},
         }
@@ -206,20 +242,83 @@ class Router:
             for envelope in envelopes(mail):
                 self.agents[name].mailbox.put(envelope, weight(envelope))
         self.requests.load_state_dict(state["requests"], self.now)
+        if "links" in state:
+            self.links.load_state_dict(state["links"], self.requests.clock(self.now))
         for name, (accepted, answers) in state["guests"].items():
             self.clients[name] = ClientSession(accepted)
             self.clients[name].answers += envelopes(answers)
 
     def _route(self, envelope: Message, size: int, filled: set[Registration]) -> None:
-        if envelope.in_reply_to is not None and envelope.is_final_answer:
-            if (latency := self.requests.close(envelope, self.now)) is not None:
-                self.traffic.latencies.append(latency)
-            elif self.requests.is_late(envelope):
-                self.traffic.dropped += 1
-                return
-            if self.requests.cancels:
-                self.requests.settle_cancel(envelope)
-        self._forward(envelope, size, filled)
+        if envelope.in_reply_to is None or self._is_in_time(envelope):
+            self._forward(envelope, size, filled)
+
+    def _is_in_time(self, answer: Message) -> bool:
+        """Ends the request that it answers. FIPA's contract net rejects a proposal that is late."""
+        if not answer.is_final_answer:
+            return True
+        if (latency := self.requests.close(answer, self.now)) is not None:
+            self.traffic.latencies.append(latency)
+        elif self.requests.is_late(answer):
+            self.traffic.dropped += 1
+            if answer.performative == "propose":
+                self.say(answer.answer(str(answer.receiver), "reject-proposal", encode("too late")))
+            return False
+        if self.requests.cancels:
+            self.requests.settle_cancel(answer)
+        return True
+
+    def _send_over_links(self, envelope: Message, size: int, filled: set[Registration]) -> None:
+        """Only what goes from one agent to another can be lost or delayed."""
+        sender, to, now = envelope.sender, envelope.receiver, self.requests.clock(self.now)
+        if envelope.topic is not None:
+            self.publications.append(envelope)
+            agents = self._subscribers.get(envelope.topic, [])
+        elif to in self.agents and to != sender:
+            agents = [self.agents[to]]
+            self._note_request(envelope)
+        else:
+            self._route(envelope, size, filled)
+            return
+        self.traffic.see(envelope, self.now)
+        for agent in agents:
+            for single in singly(envelope):
+                if agent.name == sender:
+                    self.put(agent, single)
+                elif not self.links.carry(single, agent.name, now):
+                    self._lose(single)
+            filled.add(agent)  # It counts only while that mailbox is too full.
+
+    def _lose(self, envelope: Message) -> None:
+        """A request with no deadline would stay open for ever, so its sender is told."""
+        self.traffic.lost += 1
+        ended = [envelope] if envelope.is_awaited else []
+        if envelope.is_final_answer and not self.requests.is_late(envelope):
+            ended += filter(None, [self.requests.answered_by(envelope)])
+        for request in ended:
+            if request.reply_by is None:
+                self.requests.close(
+                    request.answer(str(request.receiver), "failure", None), self.now
+                )
+                self.fail(
+                    request, f"a message from {envelope.sender} to {envelope.receiver} was lost"
+                )
+
+    def _take_arrivals(self) -> None:
+        for name, envelope in self.links.arrivals(self.requests.clock(self.now)):
+            if envelope.in_reply_to is not None and not self._is_in_time(envelope):
+                continue
+            if agent := self.agents.get(name):
+                self.put(agent, envelope)
+            elif (
+                envelope.topic is None and not envelope.is_awaited
+            ):  # A request has had its failure.
+                self._to_no_agent(envelope)
+
+    def _note_request(self, envelope: Message) -> None:
+        if envelope.is_awaited:
+            self.requests.open(envelope, self.now)
+        if envelope.performative == "cancel":
+            self.requests.cancel(envelope)
 
     def _forward(self, envelope: Message, size: int, filled: set[Registration]) -> None:
         self.traffic.see(envelope, self.now)
@@ -227,10 +326,8 @@ class Router:
             self.publications.append(envelope)
             agents = self._subscribers.get(envelope.topic, ())
         elif agent := self.agents.get(envelope.receiver or ""):
-            if envelope.performative == "request":
-                self.requests.open(envelope, self.now)
-            elif envelope.performative == "cancel":
-                self.requests.cancel(envelope)
+            if envelope.reply_with or envelope.performative != "inform":
+                self._note_request(envelope)
             agents = (agent,)
         else:
             for single in singly(envelope):
@@ -248,11 +345,18 @@ class Router:
         if envelope.in_reply_to is not None and receiver.startswith(CLIENT_PREFIX):
             self._answer_client(receiver, envelope)
         elif receiver == DIRECTORY and envelope.performative == "request":
-            self._say(envelope.answer(DIRECTORY, "inform", encode(self.directory())))
+            self.ask_directory(envelope)
         elif envelope.sender in (BROKER, DIRECTORY) or receiver == BROKER:
             self.traffic.dropped += 1  # Answering would start an endless exchange of failures.
         else:
-            self._fail(envelope, f"there is no agent named {receiver!r}")
+            self.fail(envelope, f"there is no agent named {receiver!r}")
+
+    def ask_directory(self, request: Message) -> None:
+        self.say(request.answer(DIRECTORY, "inform", encode(self.directory())))
+
+    def put(self, agent: Registration, envelope: Message) -> None:
+        agent.mailbox.put(envelope, weight(envelope))
+        self.touch(agent)
 
     def _answer_client(self, name: str, envelope: Message) -> None:
         if client := self.clients.get(name):
@@ -261,10 +365,10 @@ class Router:
         else:
             self.traffic.dropped += 1
 
-    def _fail(self, envelope: Message, reason: str) -> None:
-        self._say(envelope.answer(BROKER, "failure", encode(reason)))
+    def fail(self, envelope: Message, reason: str) -> None:
+        self.say(envelope.answer(BROKER, "failure", encode(reason)))
 
-    def _say(self, envelope: Message) -> None:
+    def say(self, envelope: Message) -> None:
         self._forward(envelope, weight(envelope), set())
 
     def _client_frames(self) -> Iterator[tuple[str, Frame]]:
@@ -282,14 +386,14 @@ class Router:
             self._unacknowledged.discard(name)
         self._answered.clear()
 
-    def _touch(self, agent: Registration) -> None:
+    def touch(self, agent: Registration) -> None:
         self._touched.add(agent)
         if agent.busy or agent.mailbox.size:
             self._active.add(agent)
         else:
             self._active.discard(agent)
 
-    def _refill(self, agent: Registration, mail: list[Message]) -> None:
+    def refill(self, agent: Registration, mail: list[Message]) -> None:
         agent.mailbox = Mailbox(self._window)
         for envelope in mail:
             agent.mailbox.put(envelope, weight(envelope))

@@ -20,7 +20,7 @@ class TrafficCounter:
 
     def __init__(self, record: bool = False) -> None:
         self.record = record
-        self.dropped = 0
+        self.dropped = self.lost = 0
         self.latencies: deque[float] = deque(maxlen=TAIL)
         self._links: defaultdict[Link, list[int]] = defaultdict(lambda: [0, 0])
         self._latest: deque[tuple[float, Message]] = deque(maxlen=None if record else TAIL)
@@ -45,6 +45,7 @@ class TrafficCounter:
             links=[(*key, messages, size) for key, (messages, size) in self._links.items()],
             latencies=list(self.latencies),
             dropped=self.dropped,
+            lost=self.lost,
             tail=self._tail(),
             recording=list(self._newest_first())[::-1] if self.record else [],
         )

@@ -158,10 +158,11 @@ class CurveClient(_InPieces, Link):
         super()._open(endpoint)
 
 
+KEY_REFUSED = "it does not accept this invitation's key"
 _CLOSED_BY_PEER = "it hung up: another run listens there, or a tunnel that leads to none"
 _FAILURES: dict[int, str] = {
     zmq.EVENT_CLOSED: "nothing answers there",
-    zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not accept this invitation's key",
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH: KEY_REFUSED,
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: _CLOSED_BY_PEER,
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: _CLOSED_BY_PEER,
     zmq.EVENT_DISCONNECTED: _CLOSED_BY_PEER,

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv6Address
 from pathlib import Path
@@ -32,8 +34,9 @@ def open_port(folder: RunFolder, settings: MachineSettings) -> tuple[str, Keys, 
 
     The keys stay with the run, so an invitation still holds after `resume`.
     """
-    # Only Slurm gives no address, and its nodes may use IPv4 or IPv6. ZeroMQ takes both on `::`.
+    # Slurm gives no address, and its nodes may use IPv4 or IPv6. ZeroMQ takes both on `::`.
     anywhere = "[::]:0" if socket.has_dualstack_ipv6() else ":0"
+    anywhere = "127.0.0.1:0" if settings.hosts else anywhere
     typed, _, port = (settings.listen or anywhere).rpartition(":")
     family = socket.AF_INET6 if typed.startswith("[") else socket.AF_INET
     try:
@@ -68,8 +71,21 @@ def redirected(invitation: Invitation, address: str | None) -> Invitation:
     return invitation._replace(address=with_port(address, port)) if address else invitation
 
 
+def wait_for_invitation(path: Path, seconds: float, say: Callable[[str], None]) -> None:
+    """On a shared disk, `join` may be started before its run."""
+    until = time.monotonic() + seconds
+    if not _file(path).exists() and seconds:
+        say(f"Waiting for the invitation {path} to be written.")
+    while not _file(path).exists() and time.monotonic() < until:
+        time.sleep(0.2)
+
+
+def _file(path: Path) -> Path:
+    return path / "invite" if path.is_dir() else path
+
+
 def read_invitation(path: Path) -> Invitation:
-    fields = read_toml(path / "invite" if path.is_dir() else path)
+    fields = read_toml(_file(path))
     try:
         # The keys are checked apart, so that no message shows one.
         keys: dict[str, Any] = {

@@ -1,10 +1,14 @@
 """`agentctl join`: this machine starts the processes that a run's launcher asks for."""
 
+import json
 import os
 import shutil
 import signal
+import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +17,7 @@ from ...agents.runtime.spec import Spec
 from ...broker.errors import BadInput
 from ...broker.protocol.envelopes import REMOTE_PREFIX
 from ...broker.protocol.frames import machine as frames
-from ...broker.transport.curve import PIECE, CurveClient, Invitation
+from ...broker.transport.curve import KEY_REFUSED, PIECE, CurveClient, Invitation
 from ...broker.transport.open_files import allow_open_files
 from ..storage import sources
 from ..storage.live import RunFailed, private_folder, restore_private_folder
@@ -33,10 +37,16 @@ class JoinedMachine:
         agents: Sequence[str] = (),
         device: str | None = None,
         say: Callable[[str], None] = print,
+        host: str = HOST,
+        wait_seconds: float = DIAL_SECONDS,
     ) -> None:
+        """It waits that long for a run that is not there yet."""
         self._signals: list[int] = []
+        self._wait_seconds, self._is_leaving, self._has_said_so = wait_seconds, False, False
+        self.is_abandoned = False
+        """Set it, from any thread, to end at once."""
         self._invitation, self._device, self._say = invitation, device, say
-        self._hello = frames.Hello({"protocol": frames.PROTOCOL, "host": HOST, "agents": agents})
+        self._hello = frames.Hello({"protocol": frames.PROTOCOL, "host": host, "agents": agents})
         self._address = REMOTE_PREFIX + os.urandom(8).hex().encode()
         self._running: list[Process] = []
         self._logs_sent: dict[str, int] = {}
@@ -44,12 +54,13 @@ class JoinedMachine:
         self._reported: list[Any] = []
         self._heartbeat_due = 0.0
 
-    def serve(self, pass_on: Sequence[int] = ()) -> None:
-        """Returns when the run has ended. Raises if it rejects this machine, or has gone.
+    def serve(self, pass_on: Sequence[int] = ()) -> bool:
+        """Returns whether the run goes on without it. Raises if that rejects it, or has gone.
 
         The signals `pass_on` go to the launcher, and end nothing here.
         """
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._ask_to_leave)
         for number in pass_on:
             signal.signal(number, lambda number, _: self._signals.append(number))
         with private_folder() as self._home:
@@ -59,23 +70,35 @@ class JoinedMachine:
                 self._connect()
             finally:
                 self._processes.close()
+        return self._is_leaving
+
+    def _ask_to_leave(self, *_: object) -> None:
+        """Its agents move elsewhere first, unless it is told twice."""
+        if self._is_leaving or not self._running:
+            raise KeyboardInterrupt
+        self._is_leaving = True
 
     def _connect(self) -> None:
-        give_up, was_in = time.monotonic() + DIAL_SECONDS, False
+        give_up, was_in, has_waited = time.monotonic() + self._wait_seconds, False, False
         cause = "nothing answers there. Is the name right, and the port open?"
         while True:
             with CurveClient(self._invitation, self._address) as self._link:
                 if (failure := self._serve_connection(give_up)) is None:
                     return
                 cause = failure or cause
+                if failure == KEY_REFUSED or self._is_leaving:
+                    give_up = 0
                 if self._link.answered:
                     self._processes.end_all(0)
                     self._running = []
-                    give_up, was_in = time.monotonic() + DIAL_SECONDS, True
-            if time.monotonic() > give_up:
+                    give_up, was_in = give_up and time.monotonic() + DIAL_SECONDS, True
+            if time.monotonic() > give_up or self.is_abandoned:
                 where = self._invitation.address
                 what = f"the run at {where} has gone" if was_in else f"cannot join {where}"
                 raise RunFailed(f"{what}: {cause}")
+            if not (was_in or has_waited):
+                self._say(f"Waiting for the run, as {cause}")
+                has_waited = True
             time.sleep(0.05 if was_in else 0.5)
 
     def _serve_connection(self, give_up: float) -> str | None:
@@ -90,8 +113,12 @@ class JoinedMachine:
                 self._obey(order)
             if failure := link.failure(0):
                 return failure
-            if not link.answered and time.monotonic() > give_up:
+            if self.is_abandoned or (not link.answered and time.monotonic() > give_up):
                 return ""
+            if self._is_leaving and not self._has_said_so:
+                self._say("Handing the agents back. To end them at once, press Ctrl-C again.")
+                link.send(frames.Leaving())
+                self._has_said_so = True
             self._report()
 
     def _obey(self, order: frames.ToMachine) -> None:
@@ -128,7 +155,7 @@ class JoinedMachine:
             sources.store(files, code)
 
     def _leave(self, refusal: str | None) -> None:
-        self._processes.end_all(0 if refusal else EXIT_SECONDS)
+        self._processes.end_all(0 if refusal or self._is_leaving else EXIT_SECONDS)
         self._heartbeat_due = 0
         self._report()
         self._link.send(frames.Gone())
@@ -162,3 +189,17 @@ class JoinedMachine:
 
     def _log(self, name: str) -> Path:
         return self._home / f"agent-{name}.log"
+
+
+def serve_attached() -> None:
+    """For `--hosts`. The first line of input is the invitation, and its end is the launcher's."""
+
+    def wait_for_end() -> None:
+        while os.read(0, 4096):
+            pass
+        machine.is_abandoned = True
+
+    fields, host = json.loads(sys.stdin.readline())
+    machine = JoinedMachine(Invitation(*fields), say=lambda _: None, host=host, wait_seconds=inf)
+    threading.Thread(target=wait_for_end, daemon=True).start()
+    machine.serve()

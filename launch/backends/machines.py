@@ -2,12 +2,13 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, override
 
 from ...agents.runtime.job import AgentJob
+from ...agents.runtime.spec import Spec
 from ...broker.protocol.frames import Row
 from ...broker.protocol.frames import machine as frames
 from ...broker.protocol.frames.broker import FromBroker, Report, Tell
@@ -21,6 +22,7 @@ from ..storage.recorder import Recorder
 from .invite import open_port
 from .processes import HOST, Process
 
+THIS_MACHINE = "localhost"  # The launcher's, as an agent's pin names it.
 QUIET_SECONDS = 3  # After this long with no heartbeat, the user is told.
 
 
@@ -29,11 +31,15 @@ class Machine:
     address: bytes
     host: str
     wants: list[str]
-    """The agents that it asked for. With none, it takes its share of the rest."""
+    """Globs of the agents that it asked for. With none, it takes its share of the rest."""
     heard: float = field(default_factory=time.monotonic)
     missed: bool = False
+    is_leaving: bool = False
     bundles: set[str] = field(default_factory=set)
     processes: dict[bytes, RemoteProcess] = field(default_factory=dict)
+
+    def has_run(self, name: str) -> bool:
+        return any(process.name == name for process in self.processes.values())
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,7 +61,9 @@ class Machines:
     """Who has joined, and which agents are theirs. All connect again for each new broker."""
 
     def __init__(self, plan: Plan, recorder: Recorder) -> None:
-        self.names = plan.topology.remote()
+        self.pins: dict[str, str] = {}
+        self._globs = ["*"] if plan.topology.run.on == "slurm" else plan.topology.machines.globs
+        self.names = [name for name, own in plan.checkpoint.specs.items() if self.is_remote(own)]
         self.listen, self.keys, self.invitation = open_port(plan.folder, plan.topology.machines)
         self.present: dict[bytes, Machine] = {}
         self.places: dict[str, Machine] = {}
@@ -70,10 +78,25 @@ class Machines:
     def cpu_seconds(self) -> float:
         return sum(last - first for first, last in self._cpu.values())
 
-    def begin(self, link: Link) -> None:
+    @property
+    def has_started(self) -> bool:
+        return self._expected is not None
+
+    def is_remote(self, spec: Spec) -> bool:
+        return spec.host != THIS_MACHINE if spec.host else bool(matching([spec.name], self._globs))
+
+    def hosts(self) -> list[str]:
+        return [machine.host for machine in self.present.values() if not machine.is_leaving]
+
+    def has(self, host: str) -> bool:
+        return host in self.hosts()
+
+    def begin(self, link: Link, specs: Collection[Spec]) -> None:
         """A new broker is starting, and `link` leads to it."""
+        self.names = [spec.name for spec in specs if self.is_remote(spec)]
+        self.pins |= {spec.name: spec.host for spec in specs if spec.host}
         if self._expected is not None:
-            self._expected = set(self.present)
+            self._expected = {key for key, own in self.present.items() if not own.is_leaving}
         self._link, self._began = link, time.monotonic()
         self.present, self.places = {}, {}
 
@@ -81,8 +104,10 @@ class Machines:
         """The agents that cannot start yet."""
         if self._expected is not None:
             in_time = time.monotonic() - self._began < self._settings.wait_seconds
-            return self.names if in_time and self._expected - self.present.keys() else []
-        if len(self.present) < self._settings.count:
+            if in_time and self._expected - self.present.keys():
+                return self.names
+            return [name for name in self.names if name in self.pins and not self._candidates(name)]
+        if len(self.present) < max(self._settings.count, len(self._settings.hosts or ())):
             return self.names
         return [name for name in self.names if not self._candidates(name)]
 
@@ -98,6 +123,25 @@ class Machines:
             if candidates := self._candidates(name):
                 self.places[name] = machine = min(candidates, key=load.__getitem__)
                 load[machine] += 1
+
+    def place(self, spec: Spec) -> None:
+        """Gives one more agent to the least loaded machine that will have it, if any will."""
+        self.forget(name := spec.name)
+        if self.is_remote(spec):
+            self.names.append(name)
+            self.pins |= {name: spec.host} if spec.host else {}
+            if candidates := [own for own in self._candidates(name) if not own.missed]:
+                self.places[name] = min(candidates, key=[*self.places.values()].count)
+
+    def forget(self, name: str) -> None:
+        self.names = [own for own in self.names if own != name]
+        self.places.pop(name, None)
+        self.pins.pop(name, None)
+
+    def lose_host(self, host: str, reason: str) -> None:
+        self._recorder.note("machine", reason)
+        for machine in [own for own in self.present.values() if own.host == host]:
+            self._lose(machine, f"{host} has gone")
 
     def start(self, server: str, name: str, job: AgentJob) -> Process:
         machine, bundle = self.places[name], job.spec["bundle"]
@@ -126,19 +170,27 @@ class Machines:
             case frames.Heartbeat(cpu, states) if machine:
                 self._hear(machine)
                 self._take_heartbeat(machine, cpu, states)
-            case frames.Log(name, data) if machine and name in self.names:
+            case frames.Log(name, data) if machine and machine.has_run(name):
                 self._hear(machine)  # Its heartbeat may be waiting behind a long log.
                 self._recorder.write_log(name, data)
             case frames.Signal(number) if machine:
                 self.on_signal(number)
+            case frames.Leaving() if machine and not machine.is_leaving:
+                machine.is_leaving = self.has_newcomer = True
+                self._recorder.note(
+                    "machine", f"{machine.host} is leaving, and hands its agents back"
+                )
             case frames.Gone() if machine:
-                del self.present[address]
+                self._lose(machine, f"{machine.host} has left")
 
     def check(self) -> None:
         """Gives up on a silent machine after the stated time, or once another can replace it."""
         wait = self._settings.wait_seconds
         for machine in list(self.present.values()):
             silence = time.monotonic() - machine.heard
+            running = (p for p in machine.processes.values() if p.exit_code is None)
+            if machine.is_leaving and all(process.name in self.pins for process in running):
+                self._tell(machine.address, frames.Bye(None))
             if silence > wait or (machine.missed and self._has_replacement(machine)):
                 self._lose(machine, f"{machine.host} was silent for {silence:.0f} seconds")
             elif silence > QUIET_SECONDS and not machine.missed:
@@ -175,7 +227,7 @@ class Machines:
         else:
             if address in self.present:
                 self._lose(self.present[address], f"the link to {host} broke")
-            self.present[address] = Machine(address, host, matching(self.names, globs))
+            self.present[address] = Machine(address, host, globs)
             self.has_newcomer = True
             if address not in self._cpu:
                 self._recorder.note("machine", f"{host} has joined")
@@ -200,8 +252,13 @@ class Machines:
         self._link.send(Tell(address, order))
 
     def _candidates(self, name: str) -> list[Machine]:
-        machines = self.present.values()
-        return [m for m in machines if name in m.wants] or [m for m in machines if not m.wants]
+        machines = [machine for machine in self.present.values() if not machine.is_leaving]
+        if name in self.pins:
+            machines = [machine for machine in machines if machine.host == self.pins[name]]
+        wanting = [machine for machine in machines if matching([name], machine.wants)]
+        return wanting or [
+            machine for machine in machines if not machine.wants or name in self.pins
+        ]
 
     def _has_replacement(self, machine: Machine) -> bool:
         newcomers = [m for m in self.present.values() if not m.processes and not m.missed]
@@ -209,6 +266,7 @@ class Machines:
 
     def _lose(self, machine: Machine, reason: str) -> None:
         del self.present[machine.address]
+        self.places = {name: own for name, own in self.places.items() if own is not machine}
         for process in machine.processes.values():
             process.disconnection = reason
 

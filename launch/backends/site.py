@@ -12,6 +12,7 @@ from . import slurm
 from .forkserver_client import ForkServerClient
 from .machines import Machines, RemoteProcess
 from .processes import Process, Processes
+from .ssh import Hosts
 
 
 def stopping_signals(plan: Plan) -> set[signal.Signals]:
@@ -30,6 +31,12 @@ class Site:
         self.machines = Machines(plan, recorder) if plan.topology.remote() and not is_here else None
         if self.allocation and self.machines:
             self.allocation.start_joins(self.machines.invitation)
+        self._hosts, self._has_hosts = (
+            stack.enter_context(Hosts()),
+            bool(plan.topology.machines.hosts),
+        )
+        if self.machines:
+            self._hosts.start_joins(plan.topology.machines, self.machines.invitation)
         if on == "inline":
             from .inline import InlineProcesses
 
@@ -48,16 +55,25 @@ class Site:
 
     def invitation(self) -> str | None:
         """Instructions for the user, if they must start `join` themselves."""
-        if self.allocation or not self.machines:
+        if self.allocation or self._has_hosts or not self.machines:
             return None
         return (
             f"Waiting for {', '.join(self.machines.names)} at {self.machines.invitation.address}. "
             f"Copy {self._folder}/invite to another machine, and run there:\n  agentctl join invite"
         )
 
+    def failure(self) -> str | None:
+        """Why the run cannot go on here. Once it has started, it can do without a host."""
+        for host, reason in self._hosts.failures():
+            if not (self.machines and self.machines.has_started):
+                return f"the host {reason}"
+            self.machines.lose_host(host, f"the host {reason}")
+        return self.allocation.failure() if self.allocation else None
+
     def reject(self, process: Process, reason: str) -> bool:
         """Rejects the machine of a process that could not load. False if no other could join."""
-        if self.allocation or not (self.machines and isinstance(process, RemoteProcess)):
+        is_fixed = self.allocation or self._has_hosts
+        if is_fixed or not (self.machines and isinstance(process, RemoteProcess)):
             return False
         self.machines.reject(process.machine, f"{process.name}: {reason}")
         return True

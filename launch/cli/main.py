@@ -10,7 +10,7 @@ from ...broker.client import Undelivered
 from ...broker.errors import BadInput
 from ..display.text import printable
 from ..storage.live import RunFailed
-from . import operate, results, start, study
+from . import members, operate, results, start, study
 
 _DISK_ERRORS = (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT)
 
@@ -49,6 +49,9 @@ class Commands(click.Group):
         operate.monitor,
         operate.send,
         operate.swap,
+        members.add,
+        members.remove,
+        members.scale,
         operate.down,
         results.evaluate,
         results.watch,

@@ -151,7 +151,7 @@ def swap(
     """
     with Control(folder := find_live(run)) as control:
         order = Swap(agent, target, str(Path.cwd()), settings, fresh)
-        done = control.ask(order, meanwhile=_notices(folder, " waits for "))
+        done = control.ask(order, meanwhile=notices(folder, " waits for "))
     if as_json:
         print_json(done)
     else:
@@ -178,7 +178,7 @@ def down(timeout: float | None, run: str | None, as_json: bool) -> None:
     It waits for running hooks and for on_stop. Ctrl-C gives up on them.
     """
     with Control(folder := find_live(run)) as control:
-        show = _notices(folder)
+        show = notices(folder)
         try:
             summary = control.down(inf if timeout is None else timeout, show)
         except KeyboardInterrupt:
@@ -192,7 +192,7 @@ def down(timeout: float | None, run: str | None, as_json: bool) -> None:
         click.echo(f"{folder} is {summary['status']}. Go on with: agentctl resume {folder}")
 
 
-def _notices(folder: RunFolder, part: str = "") -> Callable[[], None]:
+def notices(folder: RunFolder, part: str = "") -> Callable[[], None]:
     """A function that shows the launcher's new lines, if they have `part` in them."""
     reader = LogReader(folder, "launcher")
     reader.skip_to_end()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import reduce
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,9 @@ running_options = _all_of(
     click.option("--listen", metavar="HOST:PORT", help="Where other machines may join."),
     click.option("--advertise", metavar="HOST[:PORT]", help="How they reach that."),
     click.option("--remote", multiple=True, metavar="GLOB", help="The agents that they run."),
+    click.option("--hosts", metavar="A,B", help="Run the agents there, through ssh."),
+    click.option("--ssh", metavar="COMMAND", help="In place of ssh, with any options."),
+    click.option("--agentctl", metavar="PATH", help="The program on those machines."),
     json_option,
 )
 _detach_option = click.option("--detach", is_flag=True, help="Return once every agent is ready.")
@@ -107,21 +111,40 @@ def resume(detach: bool, as_json: bool, **options: Any) -> None:
 )
 @click.option("--address", metavar="HOST[:PORT]", help="Connect to this instead, such as a tunnel.")
 @_device_option
-def join(invite: Path, agents: tuple[str, ...], address: str | None, device: str | None) -> None:
+@click.option(
+    "--wait",
+    type=click.FloatRange(0),
+    default=inf,
+    metavar="S",
+    help="Give up on a run that is not there after this long.  [default: never]",
+)
+@click.option("--attached", is_flag=True, hidden=True)
+def join(
+    invite: Path,
+    agents: tuple[str, ...],
+    address: str | None,
+    device: str | None,
+    wait: float,
+    attached: bool,
+) -> None:
     """Run some of another machine's agents here, until its run ends.
 
     INVITE is a copy of the file `invite` in the run's folder. The run sends its own code here, so
-    take an invitation only from someone you trust.
+    take an invitation only from someone you trust. Ctrl-C hands the agents back.
     """
-    from ..backends.invite import read_invitation, redirected
-    from ..backends.join import JoinedMachine
+    from ..backends.invite import read_invitation, redirected, wait_for_invitation
+    from ..backends.join import JoinedMachine, serve_attached
     from ..config.topology import check_device
 
+    if attached:
+        serve_attached()
+        return
+    device = device and check_device(device)
+    wait_for_invitation(invite, wait, _say)
     invitation = redirected(read_invitation(invite), address)
-    machine = JoinedMachine(invitation, agents, device and check_device(device), _say)
+    machine = JoinedMachine(invitation, agents, device, _say, wait_seconds=wait)
     _say(f"Joining {invitation.address}. This machine will run the code that it is sent.")
-    machine.serve()
-    _say("The run has ended.")
+    _say("This machine has left the run." if machine.serve() else "The run has ended.")
 
 
 def _say(line: str) -> None:

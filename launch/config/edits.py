@@ -16,6 +16,7 @@ from .changes import PLACEMENT, Flat, as_list, comparable, differences
 from .topology import Topology
 
 _EDITABLE = (*PLACEMENT, "system", "budget.*", "run.*", "columns.*", "agents.*.threads")
+_EDITABLE += ("agents.*.on_failure",)
 _RECORD = "settings.json"
 
 

@@ -1,5 +1,6 @@
 """From what the user typed, a preset or a file and some options, to a topology."""
 
+import copy
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,14 +19,18 @@ from .probe import probe
 from .rules import check_combinations
 from .topology import Topology, look_up
 
-PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in ("listen", "advertise", "remote")}
+_MACHINES = ("listen", "advertise", "remote", "hosts", "ssh", "agentctl")
+PLACES = {"on": "run.on"} | {name: f"machines.{name}" for name in _MACHINES}
 _COMMON = {"seed": "seed", "record": "run.record", "tensorboard": "run.tensorboard", **PLACES}
+_OF_ANY_OTHER = {"loss": "links.loss"}
 
+type Source = PathLike | dict[str, dict[str, Any]]
+"""A system, a topology file, or the entries of one."""
 type Assignments = Iterable[str] | Mapping[str, Any]
 
 
 def build_topology(
-    source: PathLike,
+    source: Source,
     preset: str | None = None,
     set: Assignments = (),
     code: Iterable[PathLike] = (),
@@ -34,11 +39,13 @@ def build_topology(
 ) -> tuple[Topology, Path]:
     """The topology, and the folder that its relative paths start from."""
     options, given = given_options(options), read_assignments(set)
-    tables, home = _read_source(str(source), preset, "env" in options or "env.id" in given)
+    tables, home = _read_source(source, preset, "env" in options or "env.id" in given)
+    source = name_of(source)
     if budget := {name: options.pop(name) for name in Budget._fields if name in options}:
         tables["budget"] = budget
     system = systems.named(tables.get("system"))
-    keys = _COMMON | {name: o.setting for name, o in (system.options if system else {}).items()}
+    own = {name: o.setting for name, o in system.options.items()} if system else _OF_ANY_OTHER
+    keys = _COMMON | own
     for name, value in options.items():
         if name not in keys:
             raise BadInput(f"--{name} is not an option of {source}. {suggest(name, keys)}")
@@ -73,8 +80,14 @@ def build_topology(
     return (on_device(topology, device) if device else topology), home
 
 
-def read_file(source: PathLike) -> dict[str, Any]:
+def name_of(source: Source) -> str:
+    return "the topology" if isinstance(source, dict) else str(source)
+
+
+def read_file(source: Source) -> dict[str, Any]:
     """A topology file's own tables. The name of a system has none."""
+    if isinstance(source, dict):
+        return {"agents": copy.deepcopy(source)}
     if systems.named(source):
         return {}
     path = Path(source)
@@ -84,7 +97,7 @@ def read_file(source: PathLike) -> dict[str, Any]:
     return read_toml(path)
 
 
-def preset_of(source: PathLike, option: str | None) -> str | None:
+def preset_of(source: Source, option: str | None) -> str | None:
     return option or read_file(source).get("preset")
 
 
@@ -126,6 +139,14 @@ def read_assignments(assignments: Assignments) -> dict[str, Any]:
     return values
 
 
+def read_settings(assignments: Assignments) -> dict[str, Any]:
+    """Each `key=value`, in the tables that its dots name."""
+    tables: dict[str, Any] = {}
+    for key, value in read_assignments(assignments).items():
+        assign(tables, key, value)
+    return tables
+
+
 def assign(tables: dict[str, Any], key: str, value: Any) -> None:
     *path, last = key.split(".")
     for part in path:
@@ -135,16 +156,18 @@ def assign(tables: dict[str, Any], key: str, value: Any) -> None:
     tables[last] = value
 
 
-def _read_source(source: str, preset: str | None, is_external: bool) -> tuple[dict[str, Any], Path]:
+def _read_source(
+    source: Source, preset: str | None, is_external: bool
+) -> tuple[dict[str, Any], Path]:
     if system := systems.named(source):
         return read_preset(system, preset, is_external), Path.cwd()
-    path, own = Path(source), read_file(source)
+    path, own = Path("fleet" if isinstance(source, dict) else source), read_file(source)
     named, system = own.pop("preset", None), systems.system_of(own)
     if system and named != "none":
         is_external = is_external or bool(look_up(own, "env.id"))
         own = over_preset(own, read_preset(system, preset or named, is_external))
     elif preset is not None:
-        raise BadInput(f"--preset applies to a built-in system, not to {source}")
+        raise BadInput(f"--preset applies to a built-in system, not to {name_of(source)}")
     name = "".join(c if c.isalnum() else "-" for c in path.stem)
     return {"system": name} | own, path.absolute().parent
 

@@ -13,7 +13,16 @@ from ..storage.checkpoints import Checkpoint
 from ..storage.files import read_toml, replacing
 from ..storage.folder import PathLike, RunFolder
 from . import edits, rules
-from .options import PLACES, assign, build_topology, given_options, on_device, preset_of
+from .options import (
+    PLACES,
+    Source,
+    assign,
+    build_topology,
+    given_options,
+    name_of,
+    on_device,
+    preset_of,
+)
 from .topology import Topology
 
 
@@ -29,7 +38,7 @@ class Plan:
     """Where its learners begin among the GPUs, as runs that share a machine must not overlap."""
 
     @classmethod
-    def new(cls, source: PathLike, out: PathLike | None = None, **options: Any) -> Plan:
+    def new(cls, source: Source, out: PathLike | None = None, **options: Any) -> Plan:
         topology, home = build_topology(source, **options)
         rules.refuse_ignored(
             rules.ignored(topology.tables(), preset_of(source, options.get("preset")))
@@ -37,10 +46,12 @@ class Plan:
         return cls.create(topology, home, source, out)
 
     @classmethod
-    def create(cls, topology: Topology, home: Path, source: PathLike, out: PathLike | None) -> Plan:
+    def create(cls, topology: Topology, home: Path, source: Source, out: PathLike | None) -> Plan:
         folder = RunFolder.create(out, topology.system)
         try:
-            plan = cls(folder, topology, Checkpoint(_specs(topology, home, folder)), str(source))
+            plan = cls(
+                folder, topology, Checkpoint(_specs(topology, home, folder)), name_of(source)
+            )
             plan._point_at_stored_code()
             plan.save()
         except BaseException:
@@ -70,15 +81,13 @@ class Plan:
                 tables["budget"] = budget
             topology = Topology.from_tables(tables)
             checkpoint = checkpoints.load_latest(folder.checkpoints)
+            rules.check_failing_alone(tables)
             edits.check(folder, topology, checkpoint.specs)
             topology = on_device(topology, device) if device else topology
-            specs, changed = {}, {}
+            specs, changed, founders = {}, {}, topology.roles()
             for name, spec in checkpoint.specs.items():
                 spec, files = sources.reread(spec, folder.code) if reread else (spec, [])
-                entry = topology.agents[spec.role]
-                specs[name] = spec.model_copy(
-                    update={"device": entry.device, "threads": entry.threads}
-                )
+                specs[name] = spec.model_copy(update=_placing(spec, founders, topology, device))
                 changed |= dict.fromkeys(files)
         notes = [f"{file} has changed, and its new version is used" for file in changed]
         return cls(folder, topology, replace(checkpoint, specs=specs), None, notes, first_slot)
@@ -102,9 +111,12 @@ class Plan:
 
     def complete(self, checked: dict[str, dict[str, Any]], declared: set[str]) -> None:
         """Adds the defaults, which only the agents' classes know, to the settings."""
-        for section in {key for key, table in self.topology.shared.items() if table} - declared:
+        for section in (
+            {key for key, table in self.topology.shared.items() if table} - declared - {"links"}
+        ):
             choices = sorted(declared | Topology.model_fields.keys())
             raise BadInput(f"no agent has the settings [{section}]. {suggest(section, choices)}")
+        self.topology.links(declared)
         tables = self.topology.tables()
         for role, settings in checked.items():
             own = tables["agents"][role]["settings"]
@@ -144,8 +156,7 @@ class Plan:
 def _specs(topology: Topology, home: Path, folder: RunFolder) -> dict[str, Spec]:
     packages = [home / path for path in topology.code]
     fields = {
-        role: entry.model_dump(mode="json", include={"device", "threads", "settings"})
-        | sources.gather(entry.target, home, packages, folder.code)
+        role: entry.for_spec() | sources.gather(entry.target, home, packages, folder.code)
         for role, entry in topology.agents.items()
     }
     shared = topology.model_dump(mode="json", include=set(topology.shared))
@@ -153,6 +164,17 @@ def _specs(topology: Topology, home: Path, folder: RunFolder) -> dict[str, Spec]
         name: Spec(name=name, role=role, offered=shared, **fields[role])
         for name, role in topology.roles().items()
     }
+
+
+def _placing(
+    spec: Spec, founders: dict[str, str], topology: Topology, device: str | None
+) -> dict[str, Any]:
+    """What a resumed agent takes from the config. One that was added may have its own."""
+    if founders.get(spec.name) != spec.role:
+        return {"device": spec.device and (device or spec.device)}
+    entry = topology.agents[spec.role]
+    on_failure = entry.on_failure or "rewind"
+    return {"device": entry.device, "threads": entry.threads, "on_failure": on_failure}
 
 
 def _check_not_lower(budget: dict[str, float], before: dict[str, float]) -> None:

@@ -25,6 +25,10 @@ def read_preset(system: System, preset: str | None, is_external: bool) -> dict[s
     return {"system": system.name} | read_toml(default) | read_toml(chosen)
 
 
+def built_in_entries(system: System) -> list[str]:
+    return list(read_preset(system, None, False)["agents"])
+
+
 def preset_names(system: System) -> list[str]:
     stems = {path.stem for path in system.folder.glob("*.toml")}
     return sorted(stems - {_EXTERNAL, Path(DECLARATION).stem})

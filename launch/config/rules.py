@@ -10,7 +10,7 @@ from typing import Any
 
 from ...broker.errors import BadInput
 from .changes import as_list
-from .presets import preset_names, read_preset
+from .presets import built_in_entries, preset_names, read_preset
 from .systems import Rule, System, system_of, with_built_in_learner
 from .topology import look_up
 
@@ -21,6 +21,13 @@ def check_combinations(tables: dict[str, Any]) -> None:
     if system := system_of(tables):
         for rule in _that_apply(system.refused, system, tables):
             raise BadInput(rule.reason)
+    check_failing_alone(tables)
+
+
+def check_failing_alone(tables: dict[str, Any]) -> None:
+    for entry in built_in_entries(system) if (system := system_of(tables)) else ():
+        if look_up(tables, f"agents.{entry}.on_failure") not in (None, "rewind"):
+            raise BadInput(f"the other agents wait for each {entry}, so that cannot fail alone")
 
 
 def without_effect(tables: dict[str, Any]) -> Reasons:

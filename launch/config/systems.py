@@ -55,6 +55,15 @@ class LinkFigure(NamedTuple):
     """Each run logs the property, so each setting is one point."""
 
 
+class Scale(NamedTuple):
+    """An option of `scale`, which gives each of these entries that many agents."""
+
+    entries: Sequence[str]
+    help: str
+    unless: Sequence[str] = ()
+    """Settings with which the number cannot change."""
+
+
 class Communicating(NamedTuple):
     """The saved policy that a sweep can score over other links, in runs that have `section`."""
 
@@ -85,6 +94,7 @@ class System(NamedTuple):
     """`module:function`, from the tables of a run to the settings that its environment decides."""
     probed: Sequence[str] = ()
     """Settings that only the probe gives, besides those that count an entry."""
+    scales: Mapping[str, Scale] = {}
     communicating: Communicating | None = None
     figures: Mapping[str, LinkFigure] = {}
     units: Mapping[str, str] = {}
@@ -148,7 +158,7 @@ def _read(path: Path) -> System:
     fields = read_toml(path)
     for name in fields.pop("include", ()):
         fields = _with_included(fields, read_toml(_AGENTS / f"{name}.toml"))
-    for key, kind in (("options", Option), ("figures", LinkFigure)):
+    for key, kind in (("options", Option), ("figures", LinkFigure), ("scales", Scale)):
         fields[key] = {name: kind(**table) for name, table in fields.get(key, {}).items()}
     for key in ("unused", "refused"):
         fields[key] = [Rule(**table) for table in fields.get(key, ())]

@@ -5,15 +5,23 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from ...agents import Budget, Section
+from ...agents.runtime.spec import OnFailure
 from ...agents.settings import parse
 from ...broker.errors import BadInput, suggest
-from ...broker.protocol.envelopes import BROKER, CLIENT_PREFIX, DIRECTORY
+from ...broker.protocol.envelopes import check_name
 
 MAX_AGENTS = 1000
-_NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 
 
 def look_up(tables: Any, key: str) -> Any:
@@ -42,6 +50,12 @@ def check_address(address: str) -> str:
     return address
 
 
+def _check_host(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@:%/\[\]-]{0,63}", name):
+        raise BadInput("a host is a name or USER@NAME, as ssh takes it")
+    return name
+
+
 def matching(names: Iterable[str], globs: Sequence[str]) -> list[str]:
     return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]
 
@@ -56,7 +70,22 @@ class Entry(Section):
     """Whether a lone agent is `NAME-1` too."""
     device: Annotated[str, AfterValidator(check_device)] | None = None
     threads: PositiveInt = 1
+    on_failure: OnFailure | None = None
+    """Unless set, the whole fleet goes back."""
+    pinned: bool | None = None
+    """It is never started on another machine than its first."""
     settings: dict[str, Any] = Field(default_factory=dict)
+
+    def for_spec(self) -> dict[str, Any]:
+        wanted = {"device", "threads", "on_failure", "pinned", "settings"}
+        return self.model_dump(mode="json", include=wanted, exclude_none=True)
+
+
+class Links(Section):
+    """The `[links]` table, if no agent's `Settings` reads it."""
+
+    loss: float = Field(default=0.0, ge=0, le=1)
+    delay_seconds: float = Field(default=0.0, ge=0, le=3600)
 
 
 class Limits(Section):
@@ -99,6 +128,24 @@ class MachineSettings(Section):
     count: PositiveInt = 1
     """The run starts once this many have joined, and every remote agent has a place."""
     wait_seconds: float = Field(30.0, ge=2, le=86_400)
+    hosts: list[Annotated[str, AfterValidator(_check_host)]] | None = None
+    """Where to start `join` through ssh. With no `listen`, the link goes through ssh too."""
+    ssh: str | None = None
+    agentctl: str | None = None
+    """The two programs, if they are not found by those names."""
+
+    @property
+    def globs(self) -> list[str]:
+        return self.remote or (["*"] if self.hosts else [])
+
+    @field_validator("hosts", mode="before")
+    @classmethod
+    def _split(cls, hosts: Any) -> Any:
+        if isinstance(hosts, str):
+            hosts = [name.strip() for name in hosts.split(",") if name.strip()]
+        if isinstance(hosts, list) and len({*map(str, hosts)}) < max(len(hosts), 1):
+            raise ValueError("name each host once, as in a,b")
+        return hosts
 
 
 class Topology(Section):
@@ -157,23 +204,34 @@ class Topology(Section):
                 raise BadInput(f"a run has at most {MAX_AGENTS:,} agents")
             numbered = entry.numbered or count > 1
             for name in (f"{role}-{n + 1}" if numbered else role for n in range(count)):
-                _check_name(name, roles)
+                if check_name(name) in roles:
+                    raise BadInput(f"two agents are named {name}")
                 roles[name] = role
         return roles
 
     def remote(self) -> list[str]:
         """The agents that run on joined machines."""
         names, machines = list(self.roles()), self.machines
+        if (machines.ssh or machines.agentctl) and not machines.hosts:
+            raise BadInput("--ssh and --agentctl are for --hosts")
+        if machines.hosts and self.run.on != "local":
+            raise BadInput(f"--on {self.run.on} chooses where the agents run, so drop --hosts")
+        if machines.hosts and machines.advertise and not machines.listen:
+            raise BadInput("--advertise needs --listen, as the link otherwise goes through ssh")
         if self.run.on == "slurm":
             return names
         if machines.remote and self.run.on == "inline":
             raise BadInput("--on inline keeps every agent in one process, so drop --remote")
-        if bool(machines.remote) != bool(machines.listen):
+        if not machines.hosts and bool(machines.remote) != bool(machines.listen):
             raise BadInput("--listen HOST:PORT and --remote GLOB go together")
         for glob in machines.remote:
             if not matching(names, [glob]):
                 raise BadInput(f"--remote {glob} matches no agent. {suggest(glob, names)}")
-        return matching(names, machines.remote)
+        return matching(names, machines.globs)
+
+    def links(self, declared: Iterable[str]) -> Links:
+        """Those that the broker simulates. `declared` are the keys of the agents' `Settings`."""
+        return parse(Links, {} if "links" in declared else self.shared.get("links", {}), "links.")
 
     def _count(self, key: str, count: Any) -> int:
         if isinstance(count, str):
@@ -183,12 +241,3 @@ class Topology(Section):
         if type(count) is not int or count < 1:
             raise BadInput(f"{key} = {count!r}: it must be a whole number, 1 or more")
         return count
-
-
-def _check_name(name: str, taken: dict[str, str]) -> None:
-    if not re.fullmatch(_NAME, name):
-        raise BadInput(f"{name!r} cannot name an agent: use up to 64 letters, digits, - and _")
-    if name in (BROKER, DIRECTORY, "launcher") or re.match(CLIENT_PREFIX + "[0-9a-f]{10}", name):
-        raise BadInput(f"the name {name} is reserved")
-    if name in taken:
-        raise BadInput(f"two agents are named {name}")

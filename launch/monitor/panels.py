@@ -18,6 +18,7 @@ _STATES = {
     "paused": ("‖", "yellow"),
     "starting": ("○", "yellow"),
     "waiting": ("…", "yellow"),
+    "busy": ("●", "yellow"),
     "frozen": ("✗", "red"),
     "recorded": ("·", "dim"),
 }
@@ -66,8 +67,9 @@ def performatives(traffic: dict[str, Any]) -> Text:
         Text.assemble((act, _ACTS.get(act, "magenta")), f" {count:,}")
         for act, count in traffic["performatives"].items()
     ]
-    if traffic["dropped"]:
-        counts.append(Text(f"dropped {traffic['dropped']:,}", "red"))
+    counts += (
+        Text(f"{key} {traffic[key]:,}", "red") for key in ("dropped", "lost") if traffic[key]
+    )
     return Text("  ").join(counts) or Text("no messages yet", "dim")
 
 

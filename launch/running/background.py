@@ -61,23 +61,30 @@ def in_process(options: dict[str, Any]) -> Iterator[Launched]:
 
 @contextmanager
 def in_thread(options: dict[str, Any]) -> Iterator[Launched]:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future
 
     from ..config.plan import Plan
     from ..supervision.supervisor import Supervisor
 
-    ready = threading.Event()
-    supervisor = Supervisor(Plan.new(**options), on_ready=ready.set)
-    with ThreadPoolExecutor(1) as pool:
-        ending = pool.submit(supervisor.run)
-        ending.add_done_callback(lambda _: ready.set())
+    def supervise() -> None:
         try:
-            ready.wait()
-            if ending.done() and (error := ending.result().get("error")):
-                raise RunFailed(error)
-            yield supervisor.plan.folder, supervisor.site.processes.agent
-        finally:
-            supervisor.stop()
+            ending.set_result(supervisor.run())
+        except BaseException as error:
+            ending.set_exception(error)
+        ready.set()
+
+    ready, ending = threading.Event(), Future[dict[str, Any]]()
+    supervisor = Supervisor(Plan.new(**options), on_ready=ready.set)
+    # A daemon, as Python would otherwise wait for it before the exit handler that stops the run.
+    (thread := threading.Thread(target=supervise, daemon=True)).start()
+    try:
+        ready.wait()
+        if ending.done() and (error := ending.result().get("error")):
+            raise RunFailed(error)
+        yield supervisor.plan.folder, supervisor.site.processes.agent
+    finally:
+        supervisor.stop()
+        thread.join()
     ending.result()
 
 

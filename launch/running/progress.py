@@ -57,16 +57,17 @@ class Progress:
 
     def summarise(self, summary: dict[str, Any]) -> None:
         self.show_logs(final=True, error=summary.get("error", ""))
-        rows = _of_interest(summary["agents"])
+        rows = _of_interest(summary["agents"] | summary.get("left", {}))
         if self._console.is_terminal:
             self._console.print(self._table(rows))
         else:
             self._print_rows(rows, "")
         messages = sum(summary["messages"].values())
         recoveries = f", recoveries: {summary['recoveries']}" if summary["recoveries"] else ""
+        lost = f", {count:,} lost" if (count := summary.get("lost_messages")) else ""
         self._say(
             f"{summary['system']} {summary['status']} after {summary['wall_seconds']:.1f} s "
-            f"({summary['cpu_seconds']:.1f} CPU s, {messages:,} messages{recoveries})"
+            f"({summary['cpu_seconds']:.1f} CPU s, {messages:,} messages{lost}{recoveries})"
         )
         folder = self._plan.folder
         if summary["status"] != "finished":

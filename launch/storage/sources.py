@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.runtime.spec import Spec
+from ...agents.source import given
 from ...agents.source.paths import inside
 from ...broker.errors import BadInput
 from .files import replacing
@@ -20,6 +21,8 @@ def gather(target: str, home: Path, packages: Iterable[Path], code: Path) -> dic
 
     Returns the fields of a `Spec` that say where they are.
     """
+    if target in given.classes:
+        return {"target": target, "bundle": None, "origins": {}}
     source, _, name = target.rpartition(":")
     found = list(map(_existing, packages))
     if source.endswith(".py"):

@@ -15,7 +15,7 @@ class Traffic:
         self.performatives: Counter[str] = Counter()
         self.messages: Counter[tuple[str, str]] = Counter()
         self.bytes: Counter[tuple[str, str]] = Counter()
-        self.dropped = 0
+        self.dropped = self.lost = 0
         self.latencies: deque[float] = deque(maxlen=1000)
         self._tail: deque[Any] = deque(maxlen=TAIL)
         self._shown = 0
@@ -39,6 +39,7 @@ class Traffic:
         for link in digest.links:
             self.count(*link)
         self.dropped += digest.dropped
+        self.lost += digest.lost
         self.latencies += digest.latencies
         self._tail += ((sent - epoch, envelope) for sent, envelope in digest.tail)
         self._shown += len(digest.tail)
@@ -61,6 +62,7 @@ class Traffic:
             "performatives": dict((+self.performatives).most_common()),
             "links": self.links(),
             "dropped": self.dropped,
+            "lost": self.lost,
             "latency": [statistics.median(times), times[len(times) * 95 // 100]] if times else None,
             "tail": list(self._tail)[-new:] if new > 0 else [],
             "next": self._shown,
@@ -71,13 +73,14 @@ class Traffic:
             "performatives": +self.performatives,
             "links": self.links(),
             "dropped": self.dropped,
+            "lost": self.lost,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.performatives = Counter(state.get("performatives", {}))
         self.messages = Counter({(a, b): n for a, b, n, _ in state.get("links", ())})
         self.bytes = Counter({(a, b): size for a, b, _, size in state.get("links", ())})
-        self.dropped = state.get("dropped", 0)
+        self.dropped, self.lost = state.get("dropped", 0), state.get("lost", 0)
 
 
 def party(name: str) -> str:

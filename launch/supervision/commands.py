@@ -5,7 +5,16 @@ import threading
 from collections import deque
 
 from ...broker.protocol.frames import unpack
-from ...broker.protocol.frames.control import Answer, Command, Done, Down, Refused, Status, Swap
+from ...broker.protocol.frames.control import (
+    Answer,
+    Change,
+    Command,
+    Done,
+    Down,
+    Refused,
+    Status,
+    Swap,
+)
 from ...broker.transport.sockets import RouterSocket
 from .reporting.reporter import Reporter
 from .stop import Stop
@@ -16,10 +25,11 @@ class Commands:
         self.socket = socket
         self.swaps: deque[tuple[bytes, Swap]] = deque()
         """Who asked for what. Each stays until it has an answer, so a recovery tries it again."""
+        self.changes: deque[tuple[bytes, Change]] = deque()
         self._reporter, self._stop = reporter, stop
 
     def answer(self) -> None:
-        """Takes the commands that have come. A swap is only queued."""
+        """Takes the commands that have come. One that changes the fleet is only queued."""
         while arrival := self.socket.receive(0):
             asker, parts = arrival
             try:
@@ -31,6 +41,9 @@ class Commands:
 
     def answer_swap(self, answer: Answer) -> None:
         self.socket.send(self.swaps.popleft()[0], answer)
+
+    def answer_change(self, answer: Answer) -> None:
+        self.socket.send(self.changes.popleft()[0], answer)
 
     def _obey(self, asker: bytes, command: Command) -> None:
         match command:
@@ -45,3 +58,5 @@ class Commands:
                 self.socket.send(asker, Done(os.getpid() if is_own_process else None))
             case Swap():
                 self.swaps.append((asker, command))
+            case Change():
+                self.changes.append((asker, command))

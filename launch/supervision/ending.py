@@ -96,6 +96,7 @@ class Ending:
         self._loop.deadline = inf
         self._loop.fleet.stop(members)
         self._loop.wait_for("stopped", members)
+        self._loop.wait(lambda: ["an agent that has left"] * self._loop.fleet.is_leaving())
 
     @property
     def _unsaved_seconds(self) -> float:

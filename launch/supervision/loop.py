@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...broker.protocol.envelopes import BROKER
 from ...broker.protocol.frames.broker import Rebind
-from ..backends.failures import Overdue, Raised, Stuck
+from ..backends.failures import Failure, Overdue, Raised, Stuck
 from ..backends.site import Site
 from ..config.plan import Plan
 from ..storage.live import endpoints_in, keep_findable
@@ -38,6 +38,8 @@ class Loop:
         self.commands, self.stop = commands, stop
         self.deadline = inf
         """After it, `wait` raises `Overdue`."""
+        self.is_alone: Callable[[Failure], bool] = lambda _: False
+        """Takes an agent's failure if the others can go on without it."""
         self._private, self._endpoints = private, endpoints_in(private)
         self._tick_due = 0.0
 
@@ -74,9 +76,14 @@ class Loop:
             self.reporter.tick(self._purpose())
         if self.stop.is_asked:
             self.deadline = self.stop.deadline(self.fleet)
-        elif self.site.allocation and (reason := self.site.allocation.failure()):
+        elif reason := self.site.failure():
             raise Stuck(reason)
-        self.fleet.listen()
+        while True:
+            try:
+                return self.fleet.listen()
+            except Failure as failure:
+                if not self.is_alone(failure):
+                    raise
 
     def wait(self, pending: Callable[[], list[str]]) -> None:
         """Steps until `pending` gives no names."""
@@ -108,4 +115,6 @@ class Loop:
             return "stop"
         if any(member.stage == "stopping" for member in self.fleet.members.values()):
             return "run's end"
-        return "swap" if self.commands.swaps else "checkpoint"
+        return (
+            "swap" if self.commands.swaps else "change" if self.commands.changes else "checkpoint"
+        )

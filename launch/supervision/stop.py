@@ -26,7 +26,7 @@ class Stop:
         self.is_asked = True
 
     def wait_for_hooks(self, fleet: Fleet) -> None:
-        longest = max(member.longest_hook for member in fleet.members.values())
+        longest = max((member.longest_hook for member in fleet.members.values()), default=0)
         self._limit = min(self._limit, time.monotonic() + max(HOOK_SECONDS, 2 * longest))
 
     def wait_for_on_stop(self) -> None:

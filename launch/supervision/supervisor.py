@@ -23,6 +23,8 @@ from .ending import Ending
 from .fleet.fleet import Fleet
 from .fleet.health import check_quiet
 from .loop import Loop
+from .membership.alone import FailingAlone
+from .membership.changes import Changes
 from .recovery.recovery import Recovery
 from .reporting import waits
 from .reporting.reporter import OnTick, Reporter
@@ -85,6 +87,11 @@ class Supervisor:
         self._checkpointer = Checkpointer(loop)
         recovery = Recovery(loop, self._checkpointer)
         self._swapper = Swapper(loop, self._checkpointer, recovery)
+        self._changes, self._alone = (
+            Changes(loop, self._checkpointer),
+            FailingAlone(loop, self._checkpointer),
+        )
+        loop.is_alone = self._alone.take
         self._ending = Ending(loop, self._checkpointer, recovery)
         if self._fork_server:
             site.offer(self._fork_server)
@@ -151,6 +158,8 @@ class Supervisor:
 
     def _serve(self, fleet: Fleet) -> str:
         while not self._loop.is_ending:
+            if not (fleet.members or fleet.absent or fleet.wanted):
+                return self._ending.finish(transfer.take(self._loop))
             if fleet.quiet:
                 transfer.hold(self._loop)
                 checkpoint = transfer.take(self._loop)
@@ -158,7 +167,7 @@ class Supervisor:
                     check_quiet(fleet.quiet)
                     return self._ending.finish(checkpoint)
                 fleet.go()
-            elif not self._swapper.step():
+            elif not (self._alone.step() or self._changes.step() or self._swapper.step()):
                 self._checkpointer.step()
                 self._loop.step()
         return self._ending.stop()

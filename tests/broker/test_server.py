@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import zmq
 from harness import EXAMPLES, agentctl, fleet, report, summary, wait_until
+from members import Member
 
 from agentctl.broker.protocol.envelopes import ATTACHMENT_BYTES
 from agentctl.launch import Undelivered, up
@@ -31,6 +32,13 @@ def ask(request):
             return answer["performative"], msgpack.unpackb(answer["content"])
 
         yield ask
+
+
+def test_req_socket_gets_the_answer_to_any_act(ask):
+    with up({"seller": Member}, out="run"):
+        assert ask({"performative": "cfp", "receiver": "seller"}) == ("propose", 7)
+        for unanswered in ("query-ref", "confirm"):
+            assert ask({"performative": unanswered, "receiver": "seller"}) == ("confirm", None)
 
 
 @pytest.mark.parametrize("ask", [{}, {"req_correlate": 1, "req_relaxed": 1}], indirect=True)

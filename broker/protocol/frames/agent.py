@@ -37,6 +37,13 @@ class Ready(FromAgent, kind="ready"):
     """The attributes that were kept, new and dropped."""
 
 
+class Roster(ToAgent, kind="roster"):
+    """Every agent and its services, for one that has yet to start."""
+
+    listed: Mapping[str, Sequence[str]]
+    is_newcomer: bool
+
+
 class Go(ToAgent, kind="go"):
     """Run hooks."""
 
@@ -88,6 +95,7 @@ class Failed(FromAgent, kind="failed"):
     reason: str
     is_bad_input: bool
     outside: Fingerprint | None
+    was_on_message: bool
 
 
 class HookRunning(FromAgent, kind="long hook"):

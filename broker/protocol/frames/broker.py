@@ -69,6 +69,47 @@ class Open(ToBroker, kind="open"):
     """Replay the journal, and begin to deliver."""
 
     takes_clients: bool
+    links: tuple[float, float, int]
+    """The loss and the delay between any two agents, and the seed."""
+
+
+class Add(ToBroker, kind="add"):
+    """Keep mail for these agents. `Register` and `Announce` follow."""
+
+    roles: dict[str, str]
+
+
+class Announce(ToBroker, kind="announce"):
+    """Tell everyone that these agents are there, and what they advertise."""
+
+    names: Sequence[str]
+
+
+class Remove(ToBroker, kind="remove"):
+    name: str
+    reason: str
+
+
+class Suspend(ToBroker, kind="suspend"):
+    """This agent alone will go on from the checkpoint that has this snapshot."""
+
+    name: str
+    reason: str
+    snapshot: bytes
+
+
+class Wanted(FromBroker, kind="wanted"):
+    """An agent has called `spawn`. The answer is `Announce` or `Remove`."""
+
+    name: str
+    parent: str
+    content: bytes
+
+
+class Left(FromBroker, kind="left"):
+    """An agent has called `leave`, and is no longer part of the run."""
+
+    name: str
 
 
 class Pause(ToBroker, kind="pause"):
@@ -112,6 +153,8 @@ class Digest(FromBroker, kind="digest"):
     """Performative, sender, receiver, topic, messages and bytes."""
     latencies: Sequence[float]
     dropped: int
+    lost: int
+    """On simulated links."""
     tail: Sequence[tuple[float, Row]]
     """The latest envelopes, each with its Unix time."""
     recording: Sequence[tuple[float, Row]]

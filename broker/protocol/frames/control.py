@@ -29,6 +29,27 @@ class Swap(Command, kind="swap"):
     fresh: bool
 
 
+class Change(Command):
+    """Of who is in the run."""
+
+
+class Add(Change, Command, kind="add"):
+    name: str
+    target: str
+    home: str
+    assignments: Sequence[str] | dict[str, Any]
+    options: dict[str, Any]
+    """`device`, `on_failure` and `host`."""
+
+
+class Remove(Change, Command, kind="remove"):
+    pattern: str
+
+
+class Scale(Change, Command, kind="scale"):
+    counts: dict[str, int]
+
+
 class Answer(Frame):
     """From the launcher."""
 

@@ -32,6 +32,10 @@ class Gone(FromMachine, kind="gone"):
     """The answer to `Bye`, after the last logs."""
 
 
+class Leaving(FromMachine, kind="leaving"):
+    """It has been told to stop. The answer is `Bye`, once its agents have moved."""
+
+
 class Code(ToMachine, kind="code"):
     files: dict[str, bytes]
 

@@ -70,6 +70,11 @@ class Inquire(FromClient, kind="inquire"):
 
 class Unhandled(ToClient, kind="unhandled"):
     has_any: bool
+    """Of this client's messages."""
+    is_settled: bool
+    """No message at all is pending."""
+    is_quiet: bool
+    """Nor is a timer, a job or a deadline."""
 
 
 class Goodbye(FromClient, kind="goodbye"):

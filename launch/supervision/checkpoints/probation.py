@@ -45,6 +45,31 @@ class Probation:
         self._swaps = [swap for swap in self._swaps if swap.until > time.monotonic()]
         return self._swaps
 
+    def follow(self, added: dict[str, Spec], removed: list[str]) -> None:
+        """Undoing a swap leaves the agents that have come and gone since as they are."""
+
+        def changed(checkpoint: Checkpoint) -> Checkpoint:
+            specs = {n: spec for n, spec in checkpoint.specs.items() if n not in removed} | added
+            states = {n: state for n, state in checkpoint.states.items() if n not in removed}
+            return replace(checkpoint, specs=specs, states=states)
+
+        self._swaps = [
+            replace(swap, before=changed(swap.before)) for swap in self._without(removed)
+        ]
+
+    def undo_alone(self, name: str) -> tuple[Checkpoint, RecentSwap] | None:
+        """As `undo`, for an agent that goes back while the others do not."""
+        if not (swap := next((own for own in self.swaps()[::-1] if name in own.specs), None)):
+            return None
+        self._swaps = self._without([name])
+        return swap.before, swap
+
+    def _without(self, names: list[str]) -> list[RecentSwap]:
+        kept = (
+            (swap, {n: s for n, s in swap.specs.items() if n not in names}) for swap in self._swaps
+        )
+        return [replace(swap, specs=specs) for swap, specs in kept if specs]
+
     def undo(self, name: str | None) -> tuple[Checkpoint, RecentSwap] | None:
         """The checkpoint to go back to if `name`, or with None anyone, was swapped lately."""
         swaps = self.swaps()

@@ -11,6 +11,7 @@ from ...storage.checkpoints import Checkpoint
 from ..fleet.member import Member
 from ..loop import Loop
 
+LOAD_SECONDS = 60  # For an agent that starts while the run goes on.
 _IDLE_SECONDS = 3  # An agent that cannot be saved and runs no hook for this long will stay so.
 
 
@@ -20,8 +21,9 @@ def load(loop: Loop, checkpoint: Checkpoint) -> None:
     The local ones go first, so that a mistake shows before anyone is asked to join.
     """
     fleet, machines = loop.fleet, loop.site.machines
-    remote = set(machines.names if machines else ())
-    local = {name: spec for name, spec in checkpoint.specs.items() if name not in remote}
+    local = {
+        n: own for n, own in checkpoint.specs.items() if not (machines and machines.is_remote(own))
+    }
     if any(spec.device for spec in local.values()):
         loop.site.processes.warm_up("torch")
     fleet.start_broker(checkpoint)
@@ -73,12 +75,18 @@ def take(loop: Loop) -> Checkpoint:
     """Of a fleet that is held."""
     fleet = loop.fleet
     states = states_of(loop, fleet.members.values())
-    fleet.ask_for_snapshot()
-    loop.wait(lambda: [] if fleet.snapshot else [BROKER])
+    names = None
+    while names != (names := set(fleet.members)):  # One may fail alone meanwhile.
+        fleet.ask_for_snapshot()
+        loop.wait(lambda: [] if fleet.snapshot else [BROKER])
     assert fleet.snapshot
+    absent = fleet.absent.items()
+    earlier = {name: origin.states[name] for name, origin in absent if name in origin.states}
     return Checkpoint(
-        specs={name: member.spec for name, member in fleet.members.items()},
-        states=states,
+        specs=fleet.specs,
+        states={name: states[name] for name in fleet.members} | earlier,
+        fresh=frozenset(name for name, origin in absent if name in origin.fresh),
+        swapped=frozenset(name for name, origin in absent if name in origin.swapped),
         broker=fleet.snapshot.state,
         segment=fleet.snapshot.segment,
         quiet=fleet.quiet is not None,

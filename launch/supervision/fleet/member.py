@@ -12,7 +12,7 @@ from ...backends.processes import Process
 
 type Stage = Literal[
     "waiting", "starting", "loaded", "ready", "running",
-    "holding", "held", "saving", "saved", "stopping", "stopped",
+    "holding", "held", "saving", "saved", "stopping", "stopped", "exiting",
 ]  # fmt: skip
 
 
@@ -70,6 +70,7 @@ class Member:
     hook: LongHook | None = None
     longest_hook: float = 0.0
     refusal: Refusal | None = None
+    has_failed_on_message: bool = False
 
     def take(self, report: FromAgent) -> None:
         match report:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from ....agents.runtime.job import AgentJob
 from ....agents.runtime.spec import Spec
+from ....broker.errors import BadInput
 from ....broker.protocol.envelopes import AGENT_PREFIX, BROKER, REMOTE_PREFIX
 from ....broker.protocol.frames.broker import BrokerJob
-from ...backends.machines import Machine
+from ...backends.machines import THIS_MACHINE, Machine
 from ...backends.processes import Process
 from ...backends.site import Site
 from ...config.plan import Plan
@@ -39,16 +40,45 @@ class Placement:
         process = Process(BROKER, _address(AGENT_PREFIX, BROKER), "plain")
         return self._processes.start(process, job, self._plan.folder.log(BROKER))
 
-    def start_agent(self, spec: Spec) -> Process:
+    def can_place(self, spec: Spec) -> bool:
+        """False while the machine that it is pinned to is away."""
+        is_here = spec.host in (None, THIS_MACHINE)
+        return is_here or bool(self._machines and self._machines.has(str(spec.host)))
+
+    def place(self, spec: Spec) -> None:
+        """Chooses the machine of an agent that starts while the run goes on."""
+        if not self.can_place(spec):
+            hosts = [THIS_MACHINE, *(self._machines.hosts() if self._machines else ())]
+            raise BadInput(
+                f"no machine of this run is named {spec.host}: it has {', '.join(hosts)}"
+            )
+        if self._machines:
+            self._machines.place(spec)
+
+    def forget(self, name: str) -> None:
+        if self._machines:
+            self._machines.forget(name)
+
+    def pinned(self, spec: Spec) -> Spec:
+        """With its host, if it is to stay where it now starts."""
+        machine = self._machine(spec.name)
+        if spec.host not in (None, machine.host if machine else THIS_MACHINE):
+            raise BadInput(f"{spec.name} is pinned to {spec.host}, which this run does not use")
+        if spec.pinned and not spec.host:
+            spec = spec.model_copy(update={"host": machine.host if machine else THIS_MACHINE})
+        if self._machines and spec.host:
+            self._machines.pins[spec.name] = spec.host
+        return spec
+
+    def start_agent(self, spec: Spec, specs: dict[str, Spec], newcomers: Iterable[str]) -> Process:
         plan, name, machine = self._plan, spec.name, self._machine(spec.name)
-        specs = plan.checkpoint.specs
         learners = [n for n in specs if specs[n].device and self._machine(n) is machine]
         job = AgentJob(
             address=_address(REMOTE_PREFIX if machine else AGENT_PREFIX, name),
             broker=self._endpoints["requests"],
             spec=spec.model_dump(mode="json"),
             code=str(plan.folder.code),
-            names=list(specs),
+            names=list(specs | dict.fromkeys(newcomers)),
             slot=plan.first_slot + learners.index(name) if spec.device else 0,
             seed=plan.topology.seed,
             budget=plan.topology.limits,
@@ -69,6 +99,7 @@ class Placement:
             member.spec.name: member.spec
             for member in members
             if getattr(member.process, "machine", None) is not self._machine(member.spec.name)
+            and not member.spec.host
         }
 
     def _machine(self, name: str) -> Machine | None:

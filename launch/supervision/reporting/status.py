@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
@@ -24,17 +25,25 @@ def summarise(
     restarts = recoveries + sum(event["kind"] == "rollback" for event in recorder.events)
     sent, members = recorder.traffic.sent_by(), fleet.members
     agents = {}
-    for name, spec in plan.checkpoint.specs.items():
+    alone = Counter(n for e in recorder.events if e["kind"] == "restart" for n in e["agents"])
+    for name, spec in fleet.specs.items():
         member = members.get(name)
         facts = {
             "pid": member and member.process.pid,
             "host": member and member.process.host,
             "device": member and member.device,
             "class": (member.spec if member else spec).class_name,
-            "restarts": restarts,
+            "restarts": restarts + alone[name],
             "messages_sent": sent[name],
         }
         agents[name] = facts | apart_from_facts(recorder.metrics.values[name])
+    left = {
+        name: own for name, own in recorder.metrics.values.items() if own and name not in agents
+    }
+    more: dict[str, Any] = {"left": left} if left else {}
+    more |= {"lost_messages": recorder.traffic.lost} if recorder.traffic.lost else {}
+    if status != "running":
+        more |= {"links": recorder.traffic.links(), "versions": _versions()}
     return {
         "system": plan.topology.system,
         "status": status,
@@ -46,9 +55,7 @@ def summarise(
         "recoveries": recoveries,
         "events": recorder.events,
         "agents": agents,
-    } | (
-        {} if status == "running" else {"links": recorder.traffic.links(), "versions": _versions()}
-    )
+    } | more
 
 
 def _versions() -> dict[str, str]:
@@ -79,7 +86,7 @@ def describe(plan: Plan, fleet: Fleet, recorder: Recorder, gauge: Gauge) -> dict
     sent = recorder.traffic.sent_by()
     members = {
         name: fleet.members.get(name) or Member(spec, Process(name, b"", "", "-"), "waiting")
-        for name, spec in plan.checkpoint.specs.items()
+        for name, spec in fleet.specs.items()
     }
     agents = {
         name: gauge.read(member.process)

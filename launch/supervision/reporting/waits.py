@@ -10,6 +10,7 @@ _ADVICE = {
     "stop": "To give up, press Ctrl-C or run: agentctl down --timeout 0",
     "run's end": "If it is stuck, run: agentctl down --timeout 0",
     "swap": "If it is stuck, replace it with: agentctl swap {} FILE.py:CLASS --fresh",
+    "change": "If it is stuck, replace it with: agentctl swap {} FILE.py:CLASS --fresh",
     "checkpoint": "If it is stuck, replace it with: agentctl swap {} FILE.py:CLASS --fresh",
 }
 
@@ -17,7 +18,7 @@ _ADVICE = {
 def notices(fleet: Fleet, purpose: str) -> Iterator[tuple[str, str]]:
     """An agent and a sentence, once for each wait. The purposes are the keys of `_ADVICE`."""
     for name, member in fleet.members.items():
-        is_asked = purpose in ("stop", "swap")  # Then somebody is waiting for the answer.
+        is_asked = purpose in ("stop", "swap", "change")  # Then somebody is waiting for the answer.
         usual = 0 if is_asked else max(STUCK_SECONDS, 2 * member.longest_hook)
         if (hook := member.hook) and hook.doing == "state_dict":
             usual = max(usual, STUCK_SECONDS)

@@ -11,12 +11,11 @@ from ....broker.protocol.frames.broker import Withdraw
 from ...backends.failures import Failure, Unsavable
 from ..checkpoints import transfer
 from ..checkpoints.probation import RecentSwap
+from ..checkpoints.transfer import LOAD_SECONDS
 from ..fleet.fleet import Fleet
 from ..fleet.member import Member
 from ..loop import Loop
 from ..reporting.waits import STUCK_SECONDS
-
-LOAD_SECONDS = 60
 
 
 class SwapRefused(Exception):
@@ -60,6 +59,8 @@ def hand_over(
         checkpoint = swap.applied_to(before)
         fleet.restore(new, replace(checkpoint, states=checkpoint.states | (states or {})))
         loop.wait_for("ready", new, LOAD_SECONDS)
+        if gone := [m.spec.name for m in old if fleet.members.get(m.spec.name) is not m]:
+            raise SwapRefused(f"swap given up, as {gone[0]} has failed or left meanwhile")
     except (Failure, SwapRefused) as failure:
         is_theirs = isinstance(failure, Failure) and failure.process in [m.process for m in new]
         if not (is_theirs or isinstance(failure, Unsavable | SwapRefused)):

@@ -2,13 +2,12 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from ....agents.runtime.spec import Spec
 from ....agents.settings import merge
 from ....broker.errors import BadInput, suggest
 from ....broker.protocol.frames.control import Swap
-from ...config.options import assign, read_assignments
+from ...config.options import read_settings
 from ...config.plan import Plan
 from ...config.topology import check_target
 from ...storage import sources
@@ -20,9 +19,7 @@ def new_specs(swap: Swap, fleet: Fleet, plan: Plan) -> dict[str, Spec]:
     chosen = [m.spec for name, m in fleet.members.items() if fnmatchcase(name, swap.pattern)]
     if not chosen:
         raise BadInput(f"no agent matches {swap.pattern}. {suggest(swap.pattern, fleet.members)}")
-    settings: dict[str, Any] = {}
-    for key, value in read_assignments(swap.assignments).items():
-        assign(settings, key, value)
+    settings = read_settings(swap.assignments)
     listed = {Path(path).name for path in plan.topology.code}
     specs = {}
     for spec in chosen:

@@ -42,8 +42,10 @@ def test_strangers_get_nowhere_and_are_told_why():
         forged = altered("forged", public_key=keys.client_public, secret_key=keys.client_secret)
         attempts = {
             "does not accept this invitation's key": start("join", forged),
-            "another run listens there": start("join", "other/invite", "--address", ours.address),
-            "nothing answers": start("join", "run/invite", "--address", nowhere),
+            "another run listens there": start(
+                "join", "other/invite", "--address", ours.address, "--wait", 1
+            ),
+            "nothing answers": start("join", "run/invite", "--address", nowhere, "--wait", 1),
         }
         with Link(f"tcp://{ours.address}", b"remote/keyless") as keyless:
             keyless.send(Hello({"protocol": 1, "host": "keyless"}))

@@ -35,7 +35,7 @@ def test_the_contract_net_example_picks_the_cheapest_bid_in_time():
     buyer = done["agents"]["buyer"]
     assert late < buyer["price"] == prices[buyer["winner"]] == min(prices.values())
     counts = {act: done["messages"][act] for act in ("cfp", "propose", "accept-proposal")}
-    assert counts == {"cfp": 4, "propose": 4, "accept-proposal": 1}
+    assert counts == {"cfp": 4, "propose": 3, "accept-proposal": 1}
     assert "rejected: too late" in agentctl("logs", "slow-seller", "--run", "run").stdout
 
 

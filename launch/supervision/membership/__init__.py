@@ -1,0 +1,1 @@
+"""Agents that join, leave and fail alone while the others go on."""

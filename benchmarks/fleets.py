@@ -18,7 +18,7 @@ from agentctl.launch import up
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from members import Member, Streamer
 
-CHANGES, EACH = 200, 50  # Two agents each send so many numbers five ways, before each change.
+CHANGES, EACH = 200, 50  # Each of two agents sends three times so many numbers four ways, per guest.
 
 
 def churn(out: str) -> str:
@@ -37,8 +37,8 @@ def churn(out: str) -> str:
         extra = len(launcher.children(recursive=True)) - 4  # A fork server, a broker and the two.
     whole = sum(count for own in ways for count in own.values())
     return (
-        f"{CHANGES} adds and removes: {whole:,} of {8 * 3 * EACH * CHANGES:,} messages came once and "
-        f"in order; {extra} processes left; pauses of {median(pauses):.0f} ms, at most {max(pauses):.0f}"
+        f"{CHANGES} adds and removes: {whole:,} of {24 * EACH * CHANGES:,} messages came once, in "
+        f"order; {extra} processes left; pauses {median(pauses):.0f} ms, at most {max(pauses):.0f}"
     )
 
 

@@ -153,6 +153,8 @@ class Client:
             self._wait(lambda: self._unhandled is not None, min(deadline, time.monotonic() + 0.5))
             if self._unhandled:
                 return self._unhandled
+            if not self._is_live():
+                raise Undelivered("the run has ended")
         raise TimeoutError(f"{complaint} within {timeout:g} seconds")
 
     def _submit(self, message: Message, timeout: float | None = None) -> None:

@@ -28,7 +28,7 @@ from .paper import accuracy, stay_transitions
 from .settings import Exploration, Goal, Round, Sharing
 from .shield import Shield
 
-EVALUATION_STEPS = 10_000  # An evaluation begins no further games after so many.
+EVALUATION_STEPS = 10_000  # The last evaluation begins no games after so many.
 SAVE_EVERY = 10  # Evaluations between saves of the policy.
 
 
@@ -158,7 +158,7 @@ class Explorer(Agent):
         falls = self._play(self._learn_of(answer["falls"]))
         every = self.settings.goal.evaluate_every
         if self._progress // every > self.evaluated_at // every:
-            self._evaluate()
+            self._evaluate(EVALUATION_STEPS // 4)
         held = -1 if self.solved_at is None else self.evaluated_at - self.held_since
         progress = {"episodes": self.episodes, "steps": self.steps, "held": held}
         report = {"round": self.round, "falls": falls}
@@ -235,11 +235,11 @@ class Explorer(Agent):
         if measure and not self.task.has_masks:
             self.accuracy = accuracy(self.learner, batch, stay)
 
-    def _evaluate(self) -> None:
+    def _evaluate(self, most_steps: int = EVALUATION_STEPS) -> None:
         """It takes no longer than training has, and each time on new games."""
         if self.evaluations % SAVE_EVERY == 0:
             self.save_policy(self.learner.policy)
-        actor, most = Actor([self.learner.policy]), min(self.steps, EVALUATION_STEPS)
+        actor, most = Actor([self.learner.policy]), min(self.steps, most_steps)
         try:
             result = evaluate(self.task, actor, None, 2**32 + self.steps, most)
         except Exception:

@@ -103,6 +103,8 @@ class Controller(Player):
             rows = view[alive := view[:, ALIVE] > 0]
             rows[:, INDEX] = self.place
             living, near = self._tensor(rows), question.get("near")
+            if len(self.memory) != len(alive):
+                self.memory = np.zeros((len(alive), self.net.memory_size), np.float32)
             if self.links is None:
                 self.links = self._draw_links(view[:, CLOCK], near)
             if not self.spoken:
@@ -140,8 +142,6 @@ class Controller(Player):
         return self.channel.links(clock, near, self.settings.links.rounds, luck)
 
     def _encode(self, living: torch.Tensor, alive: np.ndarray) -> torch.Tensor:
-        if len(self.memory) != len(alive):
-            self.memory = np.zeros((len(alive), self.net.memory_size), np.float32)
         self.memories.append(self.memory)
         encoding = self.net.of(self.place).encode(living, self._recall(alive))
         self._remember(alive, slice(self.net.speaking_memory), encoding.memory)

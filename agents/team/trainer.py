@@ -8,7 +8,7 @@ import numpy as np
 
 from ...broker import Message
 from ...envs.episodes import Trajectory
-from ...nets import Algorithm
+from ...nets import Algorithm, Comm
 from ...nets.models.team import TeamNet
 from ..policy import Policy
 from ..rl.learner import Learner
@@ -138,11 +138,19 @@ class Trainer(Learner[Algorithm[Any]]):
         self.after_learning(metrics)
 
     def _check_gradients(self) -> None:
-        """Once. A member with no team-mate has no use for its talk."""
-        if self.has_checked_gradients or (net := self.learner.net).members == 1:
+        """Once, for the user's own modules. A member with no team-mate has no use for its talk."""
+        if self.has_checked_gradients:
             return
-        self.has_checked_gradients, has_moved = True, self.learner.optimiser.has_moved
-        if idle := [name for name, own in net.named_parameters() if not has_moved(own)]:
+        self.has_checked_gradients, net = True, self.learner.net
+        theirs = {
+            parameter
+            for module in net.modules()
+            if not type(module).__module__.startswith(("agentctl.", "torch."))
+            and (net.members > 1 or not isinstance(module, Comm))
+            for parameter in module.parameters()
+        }
+        has_moved = self.learner.optimiser.has_moved
+        if idle := [name for name, own in net.named_parameters() if own in theirs and not has_moved(own)]:
             self.task.notices.append(
                 f"No gradient has reached {', '.join(idle)} in {self.learner.updates} updates, so "
                 "nothing there is being learnt. Look for a threshold, a detach or an unused layer"

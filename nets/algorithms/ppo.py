@@ -24,6 +24,8 @@ class PPOSettings(AlgorithmSettings, frozen=True):
     lam: float = Field(default=0.85, ge=0, le=1)
     clip: PositiveFloat = 0.2
     games_per_batch: PositiveInt = 64
+    least_batches: PositiveInt = 1
+    """In each pass. With few games, the minibatches are made smaller to keep to it."""
     entropy: float = Field(default=0.02, ge=0)
     """It falls with the rate."""
     passes: PositiveInt = 1
@@ -99,8 +101,10 @@ class PPO(Algorithm[PPOSettings]):
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
         settings, count, log = self.settings, len(trajectory.action), []
         games = np.concatenate([rng.permutation(count) for _ in range(settings.passes)])
-        for start in range(0, len(games), settings.games_per_batch):
-            rows = games[start : start + settings.games_per_batch]
+        size = settings.games_per_batch
+        size = min(size, -(-count // settings.least_batches)) if settings.least_batches > 1 else size
+        for start in range(0, len(games), size):
+            rows = games[start : start + size]
             terms = self.terms(trajectory.apply(lambda x, rows=rows: self.tensor(x[rows])))
             bonus = settings.entropy * self.cooling * terms.entropy
             self.descend(settings.value_weight * terms.value_loss + terms.policy_loss - bonus)

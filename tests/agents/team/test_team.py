@@ -113,7 +113,7 @@ def test_either_learner_trains_every_weight_of_every_model(learner, comm):
     assert not any(map(torch.equal, before, net.parameters(), strict=True))
 
     frames = next(m for m in mail if m.receiver == "trainer").content["frames"]
-    decision = net.unroll(torch.from_numpy(frames), torch.zeros(0))
+    decision = net.unroll(torch.from_numpy(frames), torch.zeros(32, 5, 0))
     allowed = torch.from_numpy(net.senses.members.allowed(frames[:, 1:]))
     assert ((decision.outputs > FORBIDDEN) == allowed).all()
     assert decision.outputs.isfinite().all()

@@ -99,7 +99,7 @@ def test_a_join_waits_for_its_run_and_hands_its_agents_back_when_it_is_stopped()
             run.inform("far", 1)
             run.request("near", ["breed", "far-child", {}])
             run.settle()
-            assert "Running far-child" in "".join(join.stdout.readline() for _ in range(3))
+            assert any("Running far-child" in line for line in join.stdout)
             join.terminate()
             assert "has left the run" in join.communicate()[0]
             assert run.request("far", ["get", "seen"]).content == [1]

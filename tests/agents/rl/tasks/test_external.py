@@ -31,7 +31,7 @@ def test_an_action_that_is_sometimes_fatal_is_still_found_best(own_generator):
 
 def test_certain_falls_are_shared_and_never_repeated():
     env, net = (f"{EXAMPLES}/ledge.py:{name}" for name in ("Ledge", "Table"))
-    agents = train(env=env, net=net, pairs=2, steps=3000, set={"env.length": 5})
+    agents = train(env=env, net=net, pairs=2, steps=3000, set={"env.length": 5, "play.games": 10})
     explorer = agents["explorer-2"]
     assert (explorer["score"], explorer["known_falls"]) == (5, 10)
     assert explorer["falls"] <= 30  # Ten games that go side by side can make one mistake together.
@@ -61,7 +61,8 @@ def test_nested_spaces_and_masks_reach_the_network_and_the_policy(net):
 
 @pytest.mark.parametrize(("env", "ends"), [("CartPole-v1", 0), ("quirks:Countdown", 10)])
 def test_a_truncated_step_is_stored_as_the_end_only_if_the_observation_shows_the_clock(env, ends):
-    options = {"env": env, "fall": "terminated", "set": {"play.horizon": 3}}
+    options = {"env": env, "fall": "terminated", "set": {"play.horizon": 3, "play.games": 10}}
+    options["set"]["play.steps_per_transition"] = 1
     explorer = Bench.of_system("pairs", "explorer-1", **options).agent
     explorer._play({})
     stored = explorer.learner.replay.state_dict()["columns"]

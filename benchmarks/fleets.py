@@ -18,7 +18,10 @@ from agentctl.launch import up
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from members import Member, Streamer
 
-CHANGES, EACH = 200, 50  # Each of two agents sends three times so many numbers four ways, per guest.
+CHANGES, EACH = (
+    200,
+    50,
+)  # Each of two agents sends three times so many numbers four ways, per guest.
 
 
 def churn(out: str) -> str:

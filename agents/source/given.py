@@ -1,8 +1,9 @@
 """Classes that a program has handed over as objects. An inline run uses them as they are."""
 
 import itertools
+from typing import Any
 
-classes: dict[str, type] = {}
+classes: dict[str, Any] = {}
 
 
 def target_of(kind: type) -> str:

@@ -23,5 +23,5 @@ def spawn_request(parent: Any, name: str, kind: type, settings: dict[str, Any]) 
     else:
         is_imported = module.__spec__ and module.__spec__.loader
         target = f"{module.__name__ if is_imported else module.__file__}:{kind.__name__}"
-    fields = {"protocol": SPAWN, "conversation_id": name, "reply_with": f"spawn-{name}"}
+    fields: Any = {"protocol": SPAWN, "conversation_id": name, "reply_with": f"spawn-{name}"}
     return Message("request", parent.name, DIRECTORY, [target, settings], **fields)

@@ -150,7 +150,9 @@ class Trainer(Learner[Algorithm[Any]]):
             for parameter in module.parameters()
         }
         has_moved = self.learner.optimiser.has_moved
-        if idle := [name for name, own in net.named_parameters() if own in theirs and not has_moved(own)]:
+        if idle := [
+            name for name, own in net.named_parameters() if own in theirs and not has_moved(own)
+        ]:
             self.task.notices.append(
                 f"No gradient has reached {', '.join(idle)} in {self.learner.updates} updates, so "
                 "nothing there is being learnt. Look for a threshold, a detach or an unused layer"

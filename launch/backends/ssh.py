@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from ...broker.errors import BadInput
 from ...broker.transport.curve import Invitation
@@ -40,7 +40,6 @@ class Host:
         return f"{self.name} ended with code {code}" + (f": {said}" if said else "") + advice
 
     def hang_up(self) -> None:
-        assert self._ssh.stdin
         with suppress(BrokenPipeError):
             self._ssh.stdin.close()
 
@@ -61,13 +60,12 @@ class Host:
         command = [*shlex.split(settings.ssh or "ssh"), *tunnel, self.name]
         command.append(f"{_quoted(settings.agentctl or 'agentctl')} join --attached -")
         self._said, self._tries = tempfile.TemporaryFile(), self._tries + 1  # noqa: SIM115
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": self._said}
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": self._said}
         try:  # In a session of its own, as Ctrl-C must leave the link up for the last checkpoint.
-            self._ssh = subprocess.Popen(command, **pipes, start_new_session=True)  # pyright: ignore[reportArgumentType, reportCallIssue]
+            self._ssh: Any = subprocess.Popen(command, **pipes, start_new_session=True)
         except OSError as error:
             self._said.close()
             raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
-        assert self._ssh.stdin
         with suppress(BrokenPipeError):
             self._ssh.stdin.write(json.dumps([invitation, self.name]).encode() + b"\n")
             self._ssh.stdin.flush()

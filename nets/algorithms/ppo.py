@@ -102,7 +102,9 @@ class PPO(Algorithm[PPOSettings]):
         settings, count, log = self.settings, len(trajectory.action), []
         games = np.concatenate([rng.permutation(count) for _ in range(settings.passes)])
         size = settings.games_per_batch
-        size = min(size, -(-count // settings.least_batches)) if settings.least_batches > 1 else size
+        size = (
+            min(size, -(-count // settings.least_batches)) if settings.least_batches > 1 else size
+        )
         for start in range(0, len(games), size):
             rows = games[start : start + size]
             terms = self.terms(trajectory.apply(lambda x, rows=rows: self.tensor(x[rows])))

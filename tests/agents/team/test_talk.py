@@ -105,7 +105,7 @@ def test_a_straight_through_gate_learns_even_while_it_is_closed():
 @pytest.mark.parametrize(("cost", "score", "most_bytes"), [(0.03, 1, 1.25), (5, 0.5, 0)])
 def test_a_team_speaks_only_when_that_is_worth_its_cost(cost, score, most_bytes):
     """Only the first of the three has anything to tell."""
-    _, result = learn("Chain", 16_000, members=3, bits=8, talk_cost=cost)
+    _, result = learn("Chain", 8000, members=3, bits=8, talk_cost=cost)
     assert result["score"] == pytest.approx(score, abs=0.08 * (score < 1))
     assert result["bytes_per_step"] <= most_bytes
 
@@ -129,7 +129,7 @@ def test_a_comms_own_loss_is_descended_and_its_idle_layer_is_named():
 
 
 def test_cars_learn_to_cross_and_can_be_played_watched_and_listened_to():
-    train("junction", steps=150_000, set={"evaluation.last_games": 2})
+    train("junction", steps=80_000, set={"evaluation.last_games": 2})
     result = report("eval", "run", "--games", 200, "--messages", "talk.npz")["team"]
     assert result["score"] > 0.6 and result["arrived"] > 5
     with np.load("talk.npz") as talk:

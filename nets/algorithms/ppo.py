@@ -55,11 +55,13 @@ def ppo_terms(
     settings: PPOSettings,
     earlier_spread: float = 0.0,
     weight: float = 1.0,
+    gates_tm1: Tensor | None = None,
 ) -> Terms:
     """`steps` holds tensors. `v` is [G, T + 1, N or 1], and `acting` [G, T, N] says who acted.
 
     `steps.terminated` may be each member's. The advantages' variance is a running mean, in which
-    this minibatch has that `weight`.
+    this minibatch has that `weight`. A drawn gate is an action too, whose log-probability is in
+    `gates_tm1`. It acts on the listeners, so it has the whole team's advantage.
     """
     valid, v_tm1, v_t = steps.valid[..., None], v[:, :-1], v[:, 1:].detach()
     # The return of a step that is not valid is its own value.
@@ -71,6 +73,10 @@ def ppo_terms(
     advantage = (error - error.mean()).detach() / (spread + 1e-6)
     ratio = (pi_tm1.log_probability(steps.action) - steps.log_probability).exp()
     gain = weighted_mean(clipped_surrogate(ratio, advantage, settings.clip), acting & valid)
+    if gates_tm1 is not None:
+        is_own = steps.reward.shape[2] > 1
+        team = (advantage * acting).sum(2, True) if is_own else advantage.mean(2, True)
+        gain = gain + weighted_mean(team * (gates_tm1 - gates_tm1.detach()), acting & valid)
     entropy = weighted_mean(pi_tm1.entropy(), acting & valid)
     return Terms(error.square().mean(), -gain, entropy, spread)
 
@@ -128,7 +134,8 @@ class PPO(Algorithm[PPOSettings]):
             decision.alive[:, :-1],
             1 / min(self.updates + 1, self.settings.normalise_over),
         )
-        return ppo_terms(pi_tm1, v, acting, steps, self.settings, self.spread, weight)
+        gates = decision.gates[:, :-1] if self.net.gate else None
+        return ppo_terms(pi_tm1, v, acting, steps, self.settings, self.spread, weight, gates)
 
 
 def _has_bfloat16(device: str) -> bool:

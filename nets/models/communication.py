@@ -139,7 +139,7 @@ class IC3Net(CommNet):
     """Singh, Jain and Sukhbaatar (2019): CommNet, in which each member chooses when to speak.
 
     It departs from the paper as `TarMAC` does, and has a GRU for its LSTM. Its gate learns from
-    the listeners' gradient and not by REINFORCE, so that it does under any learner.
+    the team's advantage and not its own, and also from the listeners' gradient.
     """
 
     gated = recurrent = True

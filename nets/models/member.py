@@ -66,13 +66,15 @@ class MemberNet(nn.Module):
         self.senses = inputs  # Stored weights have this name, as the setting does.
         self.comm, self.members, self.heads = comm, len(inputs.members), inputs.members.heads
         comm.located, comm.rounds = inputs.located, layers.rounds
-        size = context = 0
+        size, context, has_gate = 0, 0, layers.has_gate
         if comm.raw:
             self.trunk = mlp(self.members * inputs.features, *encoder, hidden)
         else:
             self.encoder = mlp(inputs.features, *encoder) if own_encoder is None else own_encoder
             f = torch.zeros(1, comm.features)
-            messages = comm.transmit(f)[0].unsqueeze(1).repeat(1, self.members, 1)
+            message, gate = comm.transmit(f)
+            has_gate = has_gate and not gate.requires_grad  # Then it has its own.
+            messages = message.unsqueeze(1).repeat(1, self.members, 1)
             heard, size = torch.ones(1, self.members, dtype=torch.bool), messages.shape[2]
             context = comm.receive(f, messages, heard).shape[1]
             self.trunk = mlp(comm.features + context, hidden)
@@ -85,7 +87,7 @@ class MemberNet(nn.Module):
         if self.heads.numbers:
             shape = self.members, self.heads.numbers
             self.log_std = nn.Parameter(torch.full(shape, layers.first_log_std))
-        self.gate = Gate(comm.features) if layers.has_gate else None
+        self.gate = Gate(comm.features) if has_gate else None
         self.code = Code(size, layers.bits) if layers.bits else None
         self.message_size = layers.bits or size
         self.reviser: Any = None
@@ -114,7 +116,7 @@ class MemberNet(nn.Module):
         self.comm.round = round_
         message, gate = self.comm.transmit(f)
         sent = (gate := gate.reshape(len(f))) > 0
-        if self.gate and not gate.is_floating_point():
+        if self.gate:
             chance, opens = self.gate(f, luck)
             gate, sent = chance * sent, opens & sent
         return Speech(self.code(message) if self.code else message, sent, gate)

@@ -18,6 +18,7 @@ from .member import Layers, MemberNet, Speech
 from .member_encoders import MemberEncoder
 from .wire import as_if_heard, straight_through
 
+_BY_STEP = 6  # So many of a decision's fields have steps.
 _LEAST_GATE = 0.02  # A cost closes a gate no further, so that it can still learn to open.
 
 
@@ -42,13 +43,15 @@ class Decision(NamedTuple):
     """Each member's observation, as features."""
     clock: Tensor
     """The steps since each member's episode began."""
+    gates: Tensor
+    """The log of the probability that its drawn gates came out as they did. With none, it is 0."""
     talk: list[Exchange]
     """Each round's. With a recurrent `Comm`, it is only of the first step."""
     memory: Tensor
     """[G, N, M]: what `unroll` takes for frames that begin one step later."""
 
     def steps(self, start: int, end: int | None) -> Decision:
-        return Decision(*(x[:, start:end] for x in self[:5]), *self[5:])  # pyright: ignore
+        return Decision(*(x[:, start:end] for x in self[:_BY_STEP]), *self[_BY_STEP:])  # pyright: ignore
 
     def ends(self, terminated: Tensor, reward: Tensor) -> Tensor:
         """[G, T, N or 1]: where a return ends, for the T steps that led here.
@@ -101,8 +104,8 @@ class TeamNet(MemberNet):
         first = steps[0]._replace(memory=steps[0].memory.detach())
         if len(steps) == 1:
             return first
-        columns = zip(*(step[:5] for step in steps), strict=True)
-        return Decision(*(torch.cat(own, dim=1) for own in columns), *first[5:])  # pyright: ignore
+        columns = zip(*(step[:_BY_STEP] for step in steps), strict=True)
+        return Decision(*(torch.cat(own, dim=1) for own in columns), *first[_BY_STEP:])  # pyright: ignore
 
     def each(self, method: Callable[..., Any], *arrays: Tensor, **rest: Any) -> Any:
         """Calls it with each member's network, on arrays [G, T, N, ...] as rows."""
@@ -144,7 +147,10 @@ class TeamNet(MemberNet):
         memory = torch.cat([before[:, 0], after[:, 0], *under_way], dim=2)
         if self.own_losses is not None and torch.is_grad_enabled():
             self._add_losses(self.own_losses, talk, alive)
-        return Decision(alive, outputs, hidden, inputs, views[..., CLOCK], talk, memory)
+        gates = outputs.new_zeros(alive.shape)
+        for _, sent, chance in (exchange.speech for exchange in talk) if self.gate else ():
+            gates = gates + _last(chance.where(sent, 1 - chance).clamp(min=1e-6).log(), alive)
+        return Decision(alive, outputs, hidden, inputs, views[..., CLOCK], gates, talk, memory)
 
     def _with_earlier(
         self, offers: Offers, memory: Tensor, k: int, under_way: list[Tensor]

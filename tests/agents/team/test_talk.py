@@ -102,10 +102,12 @@ def test_a_straight_through_gate_learns_even_while_it_is_closed():
     assert load_policy("run", "team").net.comm.urge.bias != comms.Shy.first_urge
 
 
-@pytest.mark.parametrize(("cost", "score", "most_bytes"), [(0.03, 1, 1.25), (5, 0.5, 0)])
-def test_a_team_speaks_only_when_that_is_worth_its_cost(cost, score, most_bytes):
+@pytest.mark.parametrize(
+    ("cost", "steps", "score", "most_bytes"), [(0.03, 16_000, 1, 1.25), (5, 6000, 0.5, 0)]
+)
+def test_a_team_speaks_only_when_that_is_worth_its_cost(cost, steps, score, most_bytes):
     """Only the first of the three has anything to tell."""
-    _, result = learn("Chain", 8000, members=3, bits=8, talk_cost=cost)
+    _, result = learn("Chain", steps, members=3, bits=8, talk_cost=cost)
     assert result["score"] == pytest.approx(score, abs=0.08 * (score < 1))
     assert result["bytes_per_step"] <= most_bytes
 

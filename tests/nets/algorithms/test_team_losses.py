@@ -38,6 +38,9 @@ def test_ppos_terms():
     # The errors are 1 and 2, the advantages -1 and 1, and both ratios 2. Only the gain is clipped.
     expected = [2.5, (2 - 1.2) / 2, math.log(2), 0.5]
     assert [x.item() for x in ppo_terms(*given)] == pytest.approx(expected, rel=1e-4)
+    gates = torch.zeros(1, 2, 1, requires_grad=True)
+    ppo_terms(*given, gates_tm1=gates).policy_loss.backward()
+    assert gates.grad.ravel().tolist() == pytest.approx([0.5, -0.5], rel=1e-4)
     # After a spread of 3.5 the running one is 2.5, so the advantages are a fifth as large.
     expected[1::2] = (2 - 1.2) / 10, 2.5
     assert [x.item() for x in ppo_terms(*given, 3.5, 0.5)] == pytest.approx(expected, rel=1e-4)

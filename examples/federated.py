@@ -2,8 +2,12 @@
 
 agentctl up examples/federated.toml
 
-One joins in round 10, and one leaves in round 20. Kill another: `agentctl ps` has its pid.
+One joins in round 10, one leaves in round 20, and one is killed and restarts alone.
 """
+
+import itertools
+import os
+import signal
 
 import numpy as np
 from pydantic import BaseModel
@@ -19,14 +23,18 @@ class Participant(Agent):
 
     class Settings(BaseModel):
         leaves_in_round: int | None = None
+        is_killed_after_rounds: int | None = None
 
     def setup(self) -> None:
         self.advertise("training")
         self.x = self.rng.normal(self.rng.normal(size=4), size=(200, 4))
         self.y = self.x @ TRUTH + self.rng.normal(0, 0.1, 200)
         self.rounds = 0
+        self.fixtures(in_this_process=itertools.count())
 
     def on_request(self, message: Message) -> None:
+        if next(self.in_this_process) == self.settings.is_killed_after_rounds:
+            os.kill(os.getpid(), signal.SIGKILL)
         number, weights = message.content
         for _ in range(5):
             weights = weights - 0.02 * self.x.T @ (self.x @ weights - self.y) / len(self.y)

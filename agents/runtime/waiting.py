@@ -36,7 +36,7 @@ class Waiting:
         """By each label that is still unanswered."""
         self.jobs: dict[int, Job] = {}
         self.results: deque[tuple[int, Any]] = deque()
-        self._unstarted: deque[tuple[int, Callable[..., Any], bytes]] = deque()
+        self._unstarted: deque[tuple[int, Callable[..., Any], Any]] = deque()
         self._threads, self._lock = 0, threading.Lock()
 
     def expect(self, asked: dict[str, str], then: str) -> None:
@@ -54,7 +54,7 @@ class Waiting:
 
     def submit(self, number: int, then: str, function: Any, arguments: tuple[Any, ...]) -> None:
         self.jobs[number] = Job(then, self.callbacks.name_of_function(function), encode(arguments))
-        self._unstarted.append((number, function, self.jobs[number].arguments))
+        self._unstarted.append((number, function, self._decode(self.jobs[number].arguments)))
         self.start_jobs()
 
     def call_with_nothing(self, number: int, then: str) -> None:
@@ -95,7 +95,7 @@ class Waiting:
                 self.call_with_nothing(number, then)
             elif function := self._has(self.callbacks.function, name, may_drop):
                 self.jobs[number] = Job(then, name, arguments)
-                self._unstarted.append((number, function, arguments))
+                self._unstarted.append((number, function, self._decode(arguments)))
 
     def _has(self, find: Callable[[str], Any], name: str, may_drop: bool) -> Any:
         if (found := find(name)) is None and not may_drop:
@@ -110,11 +110,11 @@ class Waiting:
         assert method
         method(value)
 
-    def _work(self, job: tuple[int, Callable[..., Any], bytes] | None) -> None:
+    def _work(self, job: tuple[int, Callable[..., Any], Any] | None) -> None:
         while job:
             number, function, arguments = job
             try:
-                result = function(*self._decode(arguments))
+                result = function(*arguments)
                 if inspect.iscoroutine(result):
                     import asyncio
 

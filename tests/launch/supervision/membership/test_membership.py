@@ -166,16 +166,16 @@ def test_new_pairs_know_every_fall_before_their_first_step():
         with pytest.raises(BadInput, match="Use: agentctl scale --pairs N"):
             run.remove("explorer-4")
         assert len(report("scale", "--pairs", 3)["removed"]) == 2
-    episodes = summary()["agents"]["explorer-3"]["episodes"] + 4
-    late = report("resume", "run", "--steps", 1)["agents"]["explorer-3"]
-    assert late["repeated_falls"] == 0 and late["episodes"] < episodes + 4
+    steps = summary()["agents"]["explorer-3"]["steps"] + 200
+    done = report("resume", "run", "--steps", steps)
+    late = done["agents"]["explorer-3"]
+    assert (done["status"], len(done["agents"]), late["repeated_falls"]) == ("finished", 6, 0)
+    assert late["steps"] >= steps
 
 
 def test_federated_learning_converges_while_its_participants_come_go_and_die():
-    with up(EXAMPLES / "federated.toml", "run") as run:
-        wait_until(lambda: events("leave"))
-        kill(run, "participant-2", "restart")
-        done = run.wait()
+    done = report("up", EXAMPLES / "federated.toml", "--out", "run")
+    assert done["agents"]["unlucky"]["restarts"] == 1 < done["agents"]["unlucky"]["rounds"]
     coordinator = done["agents"]["coordinator"]
     assert coordinator["error"] < 0.05 and coordinator["restarts"] == done["recoveries"] == 0
     assert done["agents"]["latecomer"]["rounds"] > 0 and "visitor" in done["left"]

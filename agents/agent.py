@@ -83,16 +83,19 @@ class Agent:
     # Actions
 
     def inform(self, to: str, content: Any, **fields: Any) -> Message:
+        """Tells one agent. `fields` are FIPA's, such as `conversation_id`."""
         if not fields:
             return self.__context.post_inform(self.name, to, content, None)
         return self.__context.post(Message("inform", self.name, to, content, **fields))
 
     def request(self, to: str, content: Any, **fields: Any) -> Message:
+        """Asks one agent. Its answer, or a `failure`, comes to `on_reply`."""
         if not fields:
             return self.__context.post_request(self.name, to, content)
         return self.send("request", to, content, **fields)
 
     def publish(self, topic: str, content: Any, **fields: Any) -> Message:
+        """Tells every agent that subscribes to the topic."""
         if not fields:
             return self.__context.post_inform(self.name, None, content, topic)
         return self.__context.post(Message("inform", self.name, None, content, topic, **fields))
@@ -107,6 +110,7 @@ class Agent:
     def reply(
         self, message: Message, content: Any, performative: str = "inform", **fields: Any
     ) -> Message:
+        """Answers a message, now or from a later call."""
         answer = message.answer(self.name, performative, content)
         if performative not in _ROUTINE_ANSWERS and performative not in _BAD_NEWS:
             fields.setdefault("reply_with", self.__context.label())  # It may be answered in turn.
@@ -171,6 +175,7 @@ class Agent:
         self.__context.when_leaving()
 
     def subscribe(self, topic: str) -> None:
+        """That topic's publications come to `on_inform` from now on."""
         self.__context.subscribe(topic, True)
 
     def unsubscribe(self, topic: str) -> None:
@@ -181,6 +186,7 @@ class Agent:
         return self.__context.set_timer(seconds, content)
 
     def cancel(self, timer: int) -> None:
+        """Takes back a timer, by the number that `after` returned."""
         self.__context.timers.pop(timer, None)
 
     def log(self, **metrics: Any) -> None:

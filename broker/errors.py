@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class BadInput(ValueError):
-    """It is shown with no traceback, so its text must be complete. The exit code is 2."""
+    """A setting, file or class cannot be used. Commands show only its text, and exit with 2."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -28,6 +28,14 @@ class Arrow(NamedTuple):
     """From 0 to 1. A terminal shows no arrows, so the notes must say the same."""
 
 
+class Key(NamedTuple):
+    """A line of a legend."""
+
+    label: str
+    colour: Colour
+    meaning: str
+
+
 class Scene(NamedTuple):
     ground: np.ndarray
     """[row, col, rgb]"""
@@ -37,6 +45,10 @@ class Scene(NamedTuple):
     arrows: Sequence[Arrow] = ()
     is_picture: bool = False
     """The ground is pixels, to be scaled to fit, and not cells."""
+    marks: np.ndarray | None = None
+    """[row, col]: a character for each cell, which says what the ground's colour says."""
+    legend: Sequence[Key] = ()
+    title: str = ""
 
 
 def of_picture(picture: Any, *notes: str) -> Scene:

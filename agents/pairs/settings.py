@@ -30,14 +30,15 @@ class Sharing(Section):
     certain: bool | None = None
     """Whether what was fatal once always is. Unless set, an external task is tested for that."""
     share: Literal["none", "self", "peers", "falls", "all"] = "falls"
-    """Whose falls enter the KOL. `falls` is own and peers'; `all` adds every new transition."""
+    """Whose falls an explorer knows. `falls` is own and peers'; `all` adds every new transition."""
     shield: bool = True
-    """Never take an action that the KOL says is fatal."""
+    """Never take an action that is known to be fatal."""
     rehearse: NonNegativeInt = 16
-    """How many falls from the KOL join each minibatch. With a shield, replay would forget them."""
+    """How many known falls join each minibatch. With a shield, replay would forget them."""
     join_minibatches: bool = False
-    """Whether the FFOL joins every minibatch of its round."""
+    """Whether the falls just learnt from others join every minibatch of their round."""
     explore_known_states: bool = True
+    """Whether a random action may be taken in a state where a fall is known."""
     stay_target: float | None = None
     """The target of "stay", in a state where the agent fell."""
 
@@ -48,11 +49,13 @@ class Goal(Section):
     score: float | None = None
     """The target in an external task. Unless set, its registered `reward_threshold`, if any."""
     unit: Literal["episodes", "steps"] = "episodes"
-    """Of the three that follow."""
+    """Of `evaluate_every`, `hold` and `give_up_after`."""
     evaluate_every: PositiveInt = 10
+    """How often an explorer scores its policy."""
     hold: NonNegativeInt = 300
     """With no budget, the run ends once every explorer has held the target this long."""
     give_up_after: PositiveInt = 5000
+    """With no budget, the run ends here even if the target was not held."""
 
     def is_reached(self, result: dict[str, Any], threshold: float | None) -> bool:
         if "of_optimum" in result:

@@ -14,6 +14,7 @@ from ..settings import Section
 
 class Link(Section):
     loss: float | None = Field(default=None, ge=0, le=1)
+    """The share of the messages that is lost."""
     delay: int | None = Field(default=None, ge=0, le=100)
     """In steps or, for pairs, in rounds."""
     burst: float | None = Field(default=None, ge=1)

@@ -27,6 +27,7 @@ class External(Section):
     model_config = ConfigDict(extra="allow")
 
     id: str
+    """Your environment, as `--env` takes it. Other keys of `[env]` are then its arguments."""
 
     def maker(self) -> tuple[Callable[..., Any], bool]:
         """What makes it, and whether that is a `BatchedEnv`, which takes `games` and `rng`."""

@@ -22,11 +22,11 @@ _ROWS = 5  # Of training metrics, from one evaluation to the next.
 
 class Evaluation(Section):
     every: PositiveInt = 250_000
-    """In steps."""
+    """The steps from one evaluation to the next."""
     games: PositiveInt | None = None
+    """In each evaluation. Unless set, 32, or fewer if they would outlast the training so far."""
     last_games: PositiveInt | None = None
-    """For the evaluation that ends the run. Unless set, these are 32 and 200, or fewer if that
-    many games would take more steps than training has."""
+    """In the evaluation that ends the run. Unless set, 200, with the same limit."""
     actions: Literal["greedy", "sampled", "best"] = "greedy"
     """`best` plays both ways, and scores by the one that did better on earlier games."""
     most_share: float | None = Field(default=None, gt=0)

@@ -19,6 +19,7 @@ from .world import TeamPlay
 
 type Tables = dict[str, Any]
 _ONE_REWARD = ("qmix", "vdn")
+_LONG_WAIT = 100  # Steps.
 _SMALL_VIEWS = 1024  # Numbers for a game. A round costs about 3 ms, however few games it has.
 
 
@@ -39,7 +40,20 @@ def team(tables: Tables) -> Tables:
     found = {"play.members": len(task.members), "play.sides": _sides(task, tables)}
     if "games" not in tables.get("play", {}):
         found["play.games"] = 256 if is_light and _connections() == before else 64
+    for table in ("ppo", "dqn"):
+        if "gamma" not in tables.get(table, {}):
+            found[f"{table}.gamma"] = 0.98 if _has_rare_rewards(task) else 0.96
     return found
+
+
+def _has_rare_rewards(task: Task) -> bool:
+    """Whether random play goes long with no unusual reward and no new episode.
+
+    Only then is a far horizon worth the noise that it brings.
+    """
+    survey = task.survey
+    is_news = (survey.rewards != np.median(survey.rewards, axis=0)).any(axis=1)
+    return len(is_news) >= _LONG_WAIT * (is_news | (survey.before.clock == 0)).sum()
 
 
 def _connections() -> tuple[int, int]:

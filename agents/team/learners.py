@@ -21,7 +21,7 @@ _ALIASES = {"ppo": "mappo", "dqn": "iql"}
 
 class Training(Section):
     learner: str = "mappo"
-    """One of `LEARNERS`, or a subclass of `Algorithm` as `module:Class`."""
+    """`mappo`, `ippo`, `qmix`, `vdn`, `iql` or `file.py:Class`."""
     reward: Literal["own", "shared"] = "shared"
     """Each member learns from its own, or from the mean of its side's."""
     hits_fade_over: int = Field(default=0, ge=0)

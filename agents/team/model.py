@@ -25,7 +25,7 @@ COMMS |= {"none": Silence, "concat": Concat}
 
 class Model(Section):
     comm: str = "attention"
-    """One of `COMMS`, or a subclass of `Comm` as `module:Class`."""
+    """`attention`, `commnet`, `tarmac`, `ic3net`, `none`, `concat` or `file.py:Class`."""
     net: str | None = None
     """A class of your own, as `module:Class`, in place of the encoder."""
     senses: Literal["grid", "flat"] = "grid"
@@ -33,11 +33,15 @@ class Model(Section):
     frame_stacks: bool = False
     """In an external environment, a box of four axes is a stack of pictures."""
     encoder: list[PositiveInt] = Field(default=[128, 64], min_length=1)
+    """The widths of the layers before the talk."""
     hidden: PositiveInt = 128
+    """The width of the layer after it."""
     heads: PositiveInt = 1
+    """Of `attention`."""
     keys: PositiveInt = 16
     """The size of a receiver and of a transmitter."""
     memory: Literal["none", "gru"] = "none"
+    """What a member remembers within an episode."""
     share_parameters: bool = True
     """A side's members all use one network. Otherwise each has its own."""
     first_log_std: float = -0.5

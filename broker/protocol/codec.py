@@ -106,6 +106,7 @@ def encoding(most_bytes: float) -> Callable[[Any], bytes]:
         return _split(0, item)
 
     def encode(value: Any) -> bytes:
+        """A message's content as msgpack. Raises `CodecError` for what cannot be sent."""
         try:
             return pack(value)
         except _HoldsLargeArray:
@@ -155,6 +156,7 @@ def decoding(joins: dict[int, Callable[[Any], Any]]) -> Callable[[bytes], Any]:
         return joins[code](msgpack.unpackb(data, ext_hook=hook, strict_map_key=False))
 
     def decode(data: bytes) -> Any:
+        """The content that `encode` made those bytes from."""
         try:
             return msgpack.unpackb(data, ext_hook=hooks[0], strict_map_key=False)
         except Exception as error:  # Each `join` fails in its own way on parts of the wrong shape.

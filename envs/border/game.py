@@ -48,6 +48,13 @@ def starts(zone: int = 9) -> np.ndarray:
     return _GRID[np.abs(_GRID - SIZE // 2).max(axis=-1) <= zone // 2]
 
 
+_LEGEND = [
+    rendering.Key("E", WHITE, "the explorer"),
+    rendering.Key("#", rendering.RED, "the border, beyond which it falls"),
+    rendering.Key("+", rendering.BLUE, "where it may start"),
+]
+
+
 class Border(BatchedEnv):
     """Each game starts on a random cell of the zone, or on its own of the cells `fixed` [B, 2]."""
 
@@ -89,7 +96,12 @@ class Border(BatchedEnv):
         for colour, shade in ((RED, rendering.RED), (BLUE, rendering.BLUE)):
             ground = rendering.tint(ground, shade, 0.45 * (self._background == colour).all(axis=-1))
         agent = rendering.Piece(rendering.cell_of(self._cells[0]), "E", WHITE)
-        return rendering.Scene(ground, [agent], ["fell"] if distance(self._cells[0]) < 0 else [])
+        kinds = [(self._background == colour).all(axis=-1) for colour in (RED, BLUE)]
+        marks, notes = (
+            np.select(kinds, ["#", "+"], "·"),
+            ["fell"] * int(distance(self._cells[0]) < 0),
+        )
+        return rendering.Scene(ground, [agent], notes, marks=marks, legend=_LEGEND)
 
     def _draw(self) -> np.ndarray:
         """[B, 1, row, col, rgb]"""

@@ -20,12 +20,19 @@ away. All three are 0 for a unit that is out of sight."""
 
 class Rules(BaseModel, frozen=True, extra="forbid"):
     spawn: Literal["blocks", "scatter"] = "blocks"
+    """Each team starts in a block, or scattered over the grid."""
     size: int = Field(default=15, ge=2 * BLOCK, le=100)
+    """The side of the grid."""
     team: int = Field(default=5, ge=1, le=BLOCK**2)
+    """The members of each team."""
     hp: int = Field(default=3, ge=1, le=100)
+    """Each unit's hit points."""
     sight: int = Field(default=2, ge=1, le=20)
+    """How many cells a member sees round its own."""
     reach: int = Field(default=1, ge=1)
+    """How far a unit can hit."""
     horizon: int = Field(default=80, ge=1, le=10_000)
+    """The most steps of a game."""
 
     @model_validator(mode="after")
     def _sees_what_it_hits(self) -> Self:

@@ -5,6 +5,12 @@ import numpy as np
 from .. import rendering
 from .game import CombatGames
 
+_LEGEND = [
+    rendering.Key("1", rendering.BLUE, "a member of the team"),
+    rendering.Key("x3", rendering.ORANGE, "an enemy with 3 hit points"),
+    rendering.Key("+", rendering.GREY, "in the team's sight"),
+]
+
 
 def show(
     games: CombatGames, attention: np.ndarray | None = None, ending: str = ""
@@ -16,7 +22,8 @@ def show(
     ]
     rows, cols = np.indices((rules.size, rules.size))
     in_sight, pieces = np.zeros(rows.shape, bool), []
-    notes = [f"step {games.clock[0]} {ending}".strip()]
+    ours, theirs = alive[: rules.team].sum(), alive[rules.team :].sum()
+    notes = [f"step {games.clock[0]}: {ours} against {theirs}{f', {ending}' * bool(ending)}"]
     for unit in np.flatnonzero(alive):
         if unit >= rules.team:
             pieces.append(rendering.Piece(cells[unit], f"x{hp[unit]}", rendering.ORANGE))
@@ -30,4 +37,5 @@ def show(
         notes.append(f"{unit + 1}: {state if alive[unit] else 'fallen'}")
     ground = rendering.tint(rendering.floor(rules.size), rendering.BLUE, 0.12 * in_sight)
     arrows = rendering.arrows(attention, cells)
-    return rendering.Scene(ground, pieces, [*notes, "x3 is an enemy with 3 hit points"], arrows)
+    marks = np.where(in_sight, "+", "·")
+    return rendering.Scene(ground, pieces, notes, arrows, marks=marks, legend=_LEGEND)

@@ -21,11 +21,13 @@ slot's is all zeros."""
 
 class Rules(BaseModel, frozen=True, extra="forbid"):
     level: Literal["easy", "medium", "hard"]
+    """The roads, and the usual traffic on them."""
     vision: int = Field(default=0, ge=0, le=17)
     """How many cells a car sees round its own."""
     cars: int | None = Field(default=None, ge=1, le=100)
-    """At most, at one time. Unless set, this and the next are the level's."""
+    """The most at one time. Unless set, it is the level's."""
     arrival_rate: float | None = Field(default=None, gt=0, le=1)
+    """The chance of a new car at each entry in each step. Unless set, it is the level's."""
 
     @property
     def chosen(self) -> Level:

@@ -5,6 +5,12 @@ import numpy as np
 from .. import rendering
 from .game import BRAKE, Junction
 
+_LEGEND = [
+    rendering.Key("1", rendering.BLUE, "a car that drove"),
+    rendering.Key("2", rendering.ORANGE, "a car that braked"),
+    rendering.Key("X", rendering.RED, "a collision"),
+]
+
 
 def show(games: Junction, attention: np.ndarray | None = None) -> rendering.Scene:
     """The first game. `attention` is [receiver, sender]."""
@@ -23,6 +29,8 @@ def show(games: Junction, attention: np.ndarray | None = None) -> rendering.Scen
             pieces.append(rendering.Piece(cells[car], str(car + 1), colour))
     outcome = "a collision" if games.has_crashed[0] else "no collision"
     notes = [f"step {games.clock[0]}: {games.arrived[0]} arrived, {outcome}"]
-    notes += ["blue drives, orange has braked, and X is a collision"]
-    notes += [f"{car + 1} {said}" for car in cars if (said := rendering.heeded(attention, car))]
-    return rendering.Scene(ground, pieces, notes, rendering.arrows(attention, cells))
+    for car in cars:
+        action = "braked" if games.last_action[0, car] == BRAKE else "drove"
+        notes.append(f"{car + 1}: {action}  {rendering.heeded(attention, car)}".strip())
+    arrows, marks = rendering.arrows(attention, cells), np.where(is_road, "·", " ")
+    return rendering.Scene(ground, pieces, notes, arrows, marks=marks, legend=_LEGEND)

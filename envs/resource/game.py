@@ -14,23 +14,35 @@ UP, DOWN, LEFT, RIGHT, IDLE = range(5)
 
 class Rules(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     experiment: Literal[1, 2, 3] = 1
+    """Which of the paper's three."""
     size: int = Field(default=5, ge=2, le=100)
+    """The side of the grid."""
     collectors: int = Field(default=2, ge=1, le=100)
+    """How many there are."""
     resources: int = Field(default=2, ge=1, le=100)
+    """How many there are."""
     observers: int | None = Field(default=None, ge=0, le=1000)
     """Unless set, none in experiment 1 and five in the others."""
     respawn: bool | None = None
     """Unless set, true in experiments 1 and 2. Otherwise the last resource ends the episode."""
     radius: NonNegativeInt = 1
+    """How near a collector or an observer must be to count for a resource."""
     horizon: int = Field(default=50, ge=1)
+    """The steps of an episode."""
     r_d: float = -1.0
+    """What every step pays."""
     r_e: float = 10.0
+    """What a resource pays, before those near it are counted."""
     p: float = 1.0
+    """How many observers one collector is worth."""
     alpha: float = 6.0
+    """What a resource loses for each observer too many."""
     beta: float = 0.0
+    """What it gains for each collector to spare."""
     reward: Literal["shared", "contribution"] | None = None
     """Unless set, shared. A run with several groups takes that to mean within each group."""
     state: Literal["compact", "explicit"] = "compact"
+    """Agent-0 sees how many observers are near each resource, or where each stands."""
 
     @property
     def observer_count(self) -> int:

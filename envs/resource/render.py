@@ -2,8 +2,15 @@
 
 import numpy as np
 
-from ..rendering import BLUE, GREEN, GREY, RED, Piece, Scene, cell_of, floor, tint
+from ..rendering import BLUE, GREEN, GREY, RED, Key, Piece, Scene, cell_of, floor, tint
 from .game import ResourceGames
+
+_LEGEND = [
+    Key("1", BLUE, "a collector"),
+    Key("$", GREEN, "a resource"),
+    Key("o", GREY, "an observer"),
+    Key("+", RED, "in an observer's sight"),
+]
 
 
 def show(games: ResourceGames) -> Scene:
@@ -14,4 +21,4 @@ def show(games: ResourceGames) -> Scene:
     pieces = [Piece(cell_of(cell), "o", GREY) for cell in observers]
     pieces += [Piece(cell_of(cell), "$", GREEN) for cell in games.resources[0, games.present[0]]]
     pieces += [Piece(cell_of(cell), str(n), BLUE) for n, cell in enumerate(games.collectors[0], 1)]
-    return Scene(ground, pieces, ["1, 2 collectors   $ resource   o observer"])
+    return Scene(ground, pieces, [], marks=np.where(watched > 0, "+", "·"), legend=_LEGEND)

@@ -44,6 +44,7 @@ class Commands(click.Group):
         start.up,
         start.resume,
         start.join,
+        results.runs,
         operate.ps,
         operate.logs,
         operate.monitor,

@@ -11,6 +11,7 @@ from ...broker.protocol.frames import control
 from ..display.text import one_line
 from ..running.control import Control
 from ..storage.live import find_live
+from . import completion
 from .operate import notices
 from .output import json_option, print_json, run_option
 
@@ -39,7 +40,7 @@ def add(
 
 
 @click.command()
-@click.argument("agent")
+@click.argument("agent", shell_complete=completion.agents)
 @run_option
 @json_option
 def remove(agent: str, run: str | None, as_json: bool) -> None:

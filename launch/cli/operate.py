@@ -12,11 +12,13 @@ import click
 from ...broker.errors import BadInput, suggest
 from ...broker.protocol.frames.control import Swap
 from ..api import connect
-from ..display.text import clock, one_line, printable, size
+from ..display.text import clock, gist, one_line, printable, size
 from ..running.control import Control
+from ..storage import listing
 from ..storage.folder import RunFolder
-from ..storage.live import RunFailed, find_live
+from ..storage.live import NoneLive, RunFailed, find_live
 from ..storage.logs import LogReader
+from . import completion
 from .output import json_option, print_json, print_table, run_option
 
 _INFORM_SECONDS = 3  # How long `send --inform` stays to hear whether its message fails.
@@ -36,7 +38,7 @@ def ps(run: str | None, as_json: bool) -> None:
     rows = (
         [
             name,
-            *(one_line(agent[key]) for key in words),
+            *(one_line("–" if agent[key] in (None, "") else agent[key]) for key in words),
             f"{agent['cpu']:.0%}",
             size(agent["memory"]),
         ]
@@ -52,18 +54,23 @@ def ps(run: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("agent", default="*")
-@click.option("--run", metavar="DIR", help="The run's folder. It need not be live.")
+@click.argument("agent", default="*", shell_complete=completion.agents)
+@click.option(
+    "--run",
+    metavar="DIR",
+    shell_complete=completion.runs,
+    help="The run's folder. It need not be live.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @json_option
 def logs(agent: str, run: str | None, follow: bool, as_json: bool) -> None:
     """Show what agents have printed, and the launcher's notices.
 
-    AGENT is a name or a glob.
+    AGENT is a name or a glob. If no run is live, it shows the last one in this folder.
     """
-    folder = RunFolder.open(run).follow() if run else find_live(None)
+    folder = RunFolder.open(run).follow() if run else _live_or_last()
     reader = LogReader(folder, agent)
-    if not (names := reader.names()):
+    if not (names := reader.names()) and agent != "*":
         raise BadInput(f"no agent matches {agent}. {suggest(agent, LogReader(folder).names())}")
     lines: dict[str, list[str]] = {name: [] for name in names}
     while True:
@@ -78,12 +85,33 @@ def logs(agent: str, run: str | None, follow: bool, as_json: bool) -> None:
         time.sleep(0.2)
     if as_json:
         print_json(lines)
+    if (ended := listing.describe(folder)).cause:
+        click.echo(one_line(f"The run ended early: {gist(ended.cause)}"), err=True)
+    elif not reader.has_read:
+        click.echo("Nothing has been printed.", err=True)
+
+
+def _live_or_last() -> RunFolder:
+    try:
+        return find_live(None)
+    except NoneLive:
+        if not (last := listing.last_run()):
+            raise
+    click.echo(
+        one_line(f"No run is live. These are the logs of the last, {last.folder}."), err=True
+    )
+    return last.folder
 
 
 @click.command()
 @run_option
 @click.option("--once", is_flag=True, help="Print one frame.")
-@click.option("--replay", metavar="RUN", help="Step through a run made with --record.")
+@click.option(
+    "--replay",
+    metavar="RUN",
+    shell_complete=completion.runs,
+    help="Step through a run made with --record.",
+)
 @json_option
 def monitor(run: str | None, once: bool, replay: str | None, as_json: bool) -> None:
     """Watch a run's agents and traffic. Leaving does not stop the run."""
@@ -94,7 +122,7 @@ def monitor(run: str | None, once: bool, replay: str | None, as_json: bool) -> N
 
 
 @click.command()
-@click.argument("agent")
+@click.argument("agent", shell_complete=completion.agents)
 @click.option("--request", metavar="JSON", help="Send a request, and print the reply's content.")
 @click.option("--inform", metavar="JSON", help="Send an inform.")
 @click.option("--timeout", type=click.FloatRange(0), metavar="S", help="Give up after this long.")
@@ -133,7 +161,7 @@ def send(
 
 
 @click.command()
-@click.argument("agent")
+@click.argument("agent", shell_complete=completion.agents)
 @click.argument("target", metavar="FILE.py:CLASS")
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="A setting of the class."

@@ -6,8 +6,15 @@ from typing import Any
 
 import click
 
+from . import completion
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-run_option = click.option("--run", metavar="DIR", help="The run's folder, if several are live.")
+run_option = click.option(
+    "--run",
+    metavar="DIR",
+    shell_complete=completion.live,
+    help="The run's folder, if several are live.",
+)
 
 
 def print_json(value: Any) -> None:

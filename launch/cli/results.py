@@ -1,15 +1,18 @@
-"""The commands on saved policies."""
+"""The commands on stored runs and their policies."""
 
+import textwrap
+import time
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ...broker.errors import BadInput
-from ..display.text import figure, one_line
+from ..display.text import age, figure, gist, one_line, size
+from ..storage import listing
 from ..storage.folder import RunFolder
+from . import completion
 from .output import json_option, print_json, print_table
 
 _RECORDED_GAMES = 100
@@ -35,8 +38,41 @@ _set_option = click.option(
 )
 
 
+@click.command()
+@click.argument(
+    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path), default="."
+)
+@json_option
+def runs(folder: Path, as_json: bool) -> None:
+    """List the runs under a folder, the newest last.
+
+    FOLDER is this one unless you say. A run's age counts from its last change.
+    """
+    rows = [
+        {"run": str(run.folder), "system": run.system, "status": run.status}
+        | {
+            "age_seconds": round(time.time() - run.changed, 1),
+            "bytes": listing.bytes_in(run.folder),
+        }
+        | {"error": run.cause}
+        for run in listing.runs_under(folder)
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(["RUN", "SYSTEM", "STATUS", "AGE", "SIZE", "CAUSE"], map(_listed, rows))
+    else:
+        click.echo("There is no run in this folder. Start one with: agentctl up")
+
+
+def _listed(row: dict[str, Any]) -> list[str]:
+    words = [figure(row[key]) for key in ("run", "system", "status")]
+    cause = textwrap.shorten(one_line(gist(str(row["error"] or ""))), 100, placeholder=" …")
+    return [*words, age(row["age_seconds"]), size(row["bytes"]), cause]
+
+
 @click.command("eval")
-@click.argument("run")
+@click.argument("run", shell_complete=completion.runs)
 @click.option(
     "--games", type=click.IntRange(min=1), metavar="N", help="How many.  [default: the task's own]"
 )
@@ -97,7 +133,7 @@ def _split(score: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=completion.runs)
 @click.option("--policy", metavar="NAME", help="Whose policy.  [default: the first]")
 @click.option(
     "--games", type=click.IntRange(1, 100), default=1, metavar="N", help="How many.  [default: 1]"
@@ -131,8 +167,12 @@ def watch(
     """
     from .watch import play, write_gif
 
-    player = _load(run, policy or _names(run)[0], **changes)
-    scenes = chain.from_iterable(player.scenes(seed + game) for game in range(games))
+    player = _load(run, name := policy or _names(run)[0], **changes)
+    scenes = (
+        scene._replace(title=f"policy {name}" + f", game {game + 1} of {games}" * (games > 1))
+        for game in range(games)
+        for scene in player.scenes(seed + game)
+    )
     if gif:
         click.echo(f"Wrote {write_gif(scenes, gif, fps)} frames to {one_line(gif)}")
     else:

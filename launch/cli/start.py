@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from math import inf
 from pathlib import Path
@@ -9,13 +10,19 @@ from typing import Any
 
 import click
 
+from ...broker.client import Undelivered
+from ...broker.errors import BadInput
+from ..api import connect
 from ..display.text import printable
 from ..storage.files import read_json
 from ..storage.folder import RunFolder
+from ..storage.live import RunFailed
+from . import completion
 from .output import json_option, print_json
 from .systems import SystemCommand, source_argument
 
 type Decorator = Callable[[Any], Any]
+_FIRST_SECONDS = 0.3
 _COUNT = click.IntRange(min=1)
 _device_option = click.option(
     "--device", metavar="auto|cpu|cuda[:K]", help="Where the learners run."
@@ -80,13 +87,14 @@ def up(detach: bool, as_json: bool, **options: Any) -> None:
       {examples}
       agentctl up fleet.toml                your own agents
 
-    With no budget, the system's own rule ends the run.
+    With no budget, the system's own rule ends the run. `up SYSTEM --help` lists only that system's
+    options.
     """
     _launch("new", options, detach, as_json)
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=completion.runs)
 @running_options
 @_detach_option
 def resume(detach: bool, as_json: bool, **options: Any) -> None:
@@ -180,8 +188,21 @@ def _detach(call: str, options: dict[str, Any], as_json: bool) -> bool:
     folder = RunFolder(path)
     for note in notes:
         click.echo(printable(note), err=True)
+    _wait_for_first_messages(folder)
+    summary = read_json(folder.summary)
     if as_json:
-        print_json(read_json(folder.summary))
-    else:
-        click.echo(f"{folder} is up. Next: agentctl monitor, ps, logs, send, swap or down")
+        print_json(summary)
+    if summary["status"] == "failed":
+        raise RunFailed(summary["error"])
+    if not as_json:
+        is_up = summary["status"] == "running"
+        then = "Next: agentctl monitor, ps, logs, send, swap or down"
+        news = f"is up. {then}" if is_up else f"has {summary['status']} already"
+        click.echo(printable(f"{folder} {news}"))
     return True
+
+
+def _wait_for_first_messages(folder: RunFolder) -> None:
+    """A run that fails on them is not up. One that stays busy is."""
+    with suppress(BadInput, RunFailed, TimeoutError, Undelivered), connect(folder.path) as run:
+        run.settle(_FIRST_SECONDS)

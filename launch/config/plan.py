@@ -47,7 +47,7 @@ class Plan:
 
     @classmethod
     def create(cls, topology: Topology, home: Path, source: Source, out: PathLike | None) -> Plan:
-        folder = RunFolder.create(out, topology.system)
+        folder = RunFolder.create(out, topology.title)
         try:
             plan = cls(
                 folder, topology, Checkpoint(_specs(topology, home, folder)), name_of(source)

@@ -79,9 +79,12 @@ class System(NamedTuple):
     learner: str
     """The class that `unused` and `optimum` hold for. A user's own may differ in both."""
     aliases: Sequence[str] = ()
+    """The first is its name on a user's environment."""
     is_default: bool = False
     examples: Mapping[str, str] = {}
     """Arguments for the help of `up` and of `sweep`."""
+    external_summary: str = ""
+    """What it is under its first alias."""
     options: Mapping[str, Option] = {}
     defaults: Mapping[str, Any] = {}
     """The learner's own, for the keys in rules, as its class cannot be imported without torch."""
@@ -129,6 +132,14 @@ def system_of(tables: dict[str, Any]) -> System | None:
     packages = {target.partition(":")[0] for target in _classes(tables)}
     owners = (system for system in all_systems() if system.package in packages)
     return named(tables.get("system")) or next(owners, None)
+
+
+def title_of(tables: dict[str, Any]) -> str:
+    """What to call a run. On a user's environment, a system is not named after its own game."""
+    name, env = str(tables.get("system", "run")), tables.get("env")
+    if (system := named(name)) and isinstance(env, dict) and "id" in env:
+        return next(iter(system.aliases), name)
+    return name
 
 
 def nearest_first(tables: dict[str, Any]) -> list[System]:

@@ -20,6 +20,7 @@ from ...agents.runtime.spec import OnFailure
 from ...agents.settings import parse
 from ...broker.errors import BadInput, suggest
 from ...broker.protocol.envelopes import check_name
+from .systems import title_of
 
 MAX_AGENTS = 1000
 
@@ -64,17 +65,21 @@ class Entry(Section):
     """One `[agents.NAME]` table."""
 
     target: Annotated[str, AfterValidator(check_target)] = Field(alias="class")
+    """`file.py:Class`, relative to the topology, or `package.module:Class`."""
     count: int | str = 1
     """A number, or the key of a setting that holds it, or of a table with so many entries."""
     numbered: bool = False
     """Whether a lone agent is `NAME-1` too."""
     device: Annotated[str, AfterValidator(check_device)] | None = None
+    """`auto`, `cpu`, `cuda` or `cuda:K`. Only an agent that uses torch needs one."""
     threads: PositiveInt = 1
+    """How many torch may use."""
     on_failure: OnFailure | None = None
     """Unless set, the whole fleet goes back."""
     pinned: bool | None = None
     """It is never started on another machine than its first."""
     settings: dict[str, Any] = Field(default_factory=dict)
+    """The values for the class's `Settings`."""
 
     def for_spec(self) -> dict[str, Any]:
         wanted = {"device", "threads", "on_failure", "pinned", "settings"}
@@ -85,15 +90,20 @@ class Links(Section):
     """The `[links]` table, if no agent's `Settings` reads it."""
 
     loss: float = Field(default=0.0, ge=0, le=1)
+    """The share of the messages between two agents that is lost."""
     delay_seconds: float = Field(default=0.0, ge=0, le=3600)
+    """How long each of those messages takes."""
 
 
 class Limits(Section):
     """The `[budget]` table."""
 
     episodes: PositiveInt | None = None
+    """For each learner, rounded up to a whole round. Give one of the three at most."""
     steps: PositiveInt | None = None
+    """For each learner, rounded up to a whole round."""
     seconds: PositiveFloat | None = None
+    """The time that the agents get."""
 
     @model_validator(mode="after")
     def _one_at_most(self) -> Self:
@@ -106,21 +116,30 @@ class Supervision(Section):
     """The `[run]` table."""
 
     checkpoint_seconds: PositiveFloat = 10.0
+    """The least time between checkpoints."""
     recoveries: int = Field(3, ge=0)
+    """How many times in a row the fleet goes back before the run fails."""
     frozen_seconds: PositiveFloat = 10.0
+    """How long a process may stay stopped before it counts as lost."""
     probation_seconds: float = Field(60.0, ge=0)
+    """How long after a swap a failure brings the old class back."""
     mailbox_bytes: int = Field(16 << 20, ge=1024)
+    """When a mailbox's senders are paused. It always takes two messages."""
     record: bool = False
+    """Keep every message, for `monitor --replay`."""
     tensorboard: bool = False
+    """Write event files too."""
     on: Literal["local", "inline", "slurm"] = "local"
+    """As processes, all in one process, or as a Slurm job."""
     must_finish: bool = False
-    """The agents keep to the budget themselves, so going idle before one finishes is a failure."""
+    """Going idle before an agent finishes is a failure. The agents keep to `seconds` themselves."""
 
 
 class MachineSettings(Section):
     """The `[machines]` table."""
 
     listen: Annotated[str, AfterValidator(check_address)] | None = None
+    """The HOST:PORT where other machines may join."""
     advertise: str | None = None
     """The HOST or HOST:PORT at which other machines reach `listen`."""
     remote: list[str] = Field(default_factory=list)
@@ -128,11 +147,13 @@ class MachineSettings(Section):
     count: PositiveInt = 1
     """The run starts once this many have joined, and every remote agent has a place."""
     wait_seconds: float = Field(30.0, ge=2, le=86_400)
+    """How long a machine may be silent before it counts as lost."""
     hosts: list[Annotated[str, AfterValidator(_check_host)]] | None = None
     """Where to start `join` through ssh. With no `listen`, the link goes through ssh too."""
     ssh: str | None = None
+    """A command in place of `ssh`, with any options."""
     agentctl: str | None = None
-    """The two programs, if they are not found by those names."""
+    """The program on the hosts, if it is not found by that name."""
 
     @property
     def globs(self) -> list[str]:
@@ -154,10 +175,13 @@ class Topology(Section):
     model_config = ConfigDict(extra="allow")
 
     system: str = Field("fleet", pattern=r"^[\w.-]+$")
+    """A built-in system to build on. Otherwise it is the file's name."""
     preset: Literal["none"] = "none"
-    """Any preset is already in these tables, so a file that is written from them needs none."""
+    """`default` or `paper` in your file. A run's own lists every setting, so it says `none`."""
     seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds every agent's generators."""
     code: list[str] = Field(default_factory=list)
+    """Packages to store with the run."""
     budget: Limits = Limits()
     run: Supervision = Supervision()  # pyright: ignore[reportCallIssue]
     machines: MachineSettings = MachineSettings()  # pyright: ignore[reportCallIssue]
@@ -183,6 +207,10 @@ class Topology(Section):
         topology = parse(cls, tables)
         topology.remote()
         return topology
+
+    @property
+    def title(self) -> str:
+        return title_of({"system": self.system} | self.shared)
 
     @property
     def shared(self) -> dict[str, Any]:

@@ -16,6 +16,12 @@ def one_line(text: object) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
+def gist(text: str) -> str:
+    """Of a traceback, who failed and the exception."""
+    first, *rest = text.strip().splitlines() or [""]
+    return " ".join([first, *rest[-1:]])
+
+
 def figure(value: Any, style: str = "") -> str:
     """A metric, in the format `style` where that fits it."""
     if value is None:
@@ -36,6 +42,13 @@ def size(count: float) -> str:
             return f"{count:.0f} {unit}"
         count /= 1000
     return f"{count:.1f} GB"
+
+
+def age(seconds: float) -> str:
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
 
 
 def clock(seconds: float) -> str:

@@ -105,6 +105,7 @@ class Replay(Feed):
         }
         status = {
             "system": self._summary["system"],
+            "title": self._summary.get("title", self._summary["system"]),
             "wall_seconds": self._seconds,
             "agents": agents,
             "traffic": self._traffic.report(),

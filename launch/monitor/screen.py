@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from ..display.content import outline
-from ..display.text import clock, one_line, printable
+from ..display.text import clock, gist, one_line
 from . import panels
 from .feed import Feed, Picture, Seen
 from .view import View
@@ -21,9 +21,8 @@ def draw(
     tail = view.messages(picture.tail)
     lines = [_heading(picture, view, feed, width)]
     for event in picture.status["events"][-1:]:
-        reason = printable(event["text"]).splitlines()
-        gist = reason[0] + (f" {reason[-1]}" if len(reason) > 1 else "")
-        lines.append(Text(f"[{clock(event['wall_seconds'])}] {gist}", "yellow"))
+        reason = one_line(gist(event["text"]))
+        lines.append(Text(f"[{clock(event['wall_seconds'])}] {reason}", "yellow"))
     footer = _footer(view, feed) if interactive else []
     room = height - len(lines) - len(footer)
     if view.opened and view.selected is not None:
@@ -43,14 +42,23 @@ def _panels(picture: Picture, tail: list[Seen], view: View, width: int, room: in
     traffic = picture.status["traffic"]
     lines = _agents(picture, view, width, max(room - _LEAST_BELOW, 2))
     lines += [_rule("traffic", panels.latency(traffic), width), panels.performatives(traffic)]
-    lines += panels.links(traffic, view, width, max((room - len(lines) - 1) * 2 // 5, 1))
+    links = panels.links(traffic, view, width, max((room - len(lines) - 1) * 2 // 5, 1))
+    lines += links or _no_match("link", view, "agent", "topic")
     lines.append(_rule("messages", "", width))
-    return lines + panels.messages(tail, view.selected, width, max(room - len(lines), 1))
+    messages = panels.messages(tail, view.selected, width, max(room - len(lines), 1))
+    return lines + (messages or _no_match("recent message", view, *view.filters))
+
+
+def _no_match(what: str, view: View, *kinds: str) -> list[Text]:
+    given = [f"{kind} = {view.filters[kind]}" for kind in kinds if view.filters.get(kind)]
+    return [Text(f"no {what} matches {' and '.join(given)}", "yellow")] if given else []
 
 
 def _agents(picture: Picture, view: View, width: int, room: int) -> list[Text]:
     """A row for each agent. If that is too many, first an overview, then the rows page by page."""
     agents = {name: a for name, a in picture.status["agents"].items() if view.shows_agent(name)}
+    if not agents and (nothing := _no_match("agent", view, "agent")):
+        return nothing
     if len(agents) < room:
         return panels.agent_table(agents, width)
     rows = max(room - 2, 1)
@@ -85,7 +93,7 @@ def _heading(picture: Picture, view: View, feed: Feed, width: int) -> Text:
     status = picture.status
     state = picture.state + (", paused" if view.paused and not feed.starts_paused else "")
     facts = f"{state} · {clock(status['wall_seconds'])}"
-    heading = Text.assemble(("agentctl ", "bold"), (status["system"], "bold cyan"), " ")
+    heading = Text.assemble(("agentctl ", "bold"), (one_line(status["title"]), "bold cyan"), " ")
     heading.append(one_line(feed.folder), "dim")
     heading.truncate(max(width - len(facts) - 1, 0), overflow="ellipsis", pad=True)
     return heading.append(f" {facts}", "yellow" if view.paused else "green")
@@ -94,7 +102,11 @@ def _heading(picture: Picture, view: View, feed: Feed, width: int) -> Text:
 def _footer(view: View, feed: Feed) -> list[Text]:
     if view.typing:
         prompt = f"{view.typing}: {view.filters[view.typing]}▏"
-        return [Text.assemble((prompt, "bold"), ("  * matches anything  enter keeps it", "dim"))]
+        return [
+            Text.assemble(
+                (prompt, "bold"), ("  a name, its start or a glob  enter keeps it", "dim")
+            )
+        ]
     if view.opened:
         return [Text("↑↓ scroll  esc back  q quit", "dim")]
     filters = "".join(f"{kind} = {pattern}  " for kind, pattern in view.filters.items())

@@ -14,7 +14,7 @@ _FILTER_KEYS = {"a": "agent", "f": "performative", "t": "topic"}
 class View:
     paused: bool = False
     filters: dict[str, str] = field(default_factory=dict)
-    """A glob for any of agent, performative and topic."""
+    """A name, its start or a glob, for any of agent, performative and topic."""
     typing: str | None = None
     """The filter that is being typed."""
     selected: int | None = None
@@ -69,10 +69,12 @@ class View:
         return shown
 
     def _matches(self, kind: str, *names: str | None) -> bool:
-        """While a filter is being typed, its beginning is enough."""
-        pattern = self.filters.get(kind, "") + ("*" if self.typing == kind else "")
-        return pattern in ("", "*") or any(
-            n and fnmatchcase(n.lower(), pattern.lower()) for n in names
+        """The start of a name is enough, but a whole number is meant: `a-1` is not `a-10`."""
+        pattern = self.filters.get(kind, "").strip().lower().lstrip("#(")
+        is_whole = pattern[-1:].isdigit() and self.typing != kind
+        pattern += "" if is_whole or "*" in pattern else "*"
+        return pattern == "*" or any(
+            name and fnmatchcase(name.lower().lstrip("#("), pattern) for name in names
         )
 
     def _select(self, key: str) -> None:

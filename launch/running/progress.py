@@ -62,11 +62,11 @@ class Progress:
             self._console.print(self._table(rows))
         else:
             self._print_rows(rows, "")
-        messages = sum(summary["messages"].values())
+        title, messages = self._plan.topology.title, sum(summary["messages"].values())
         recoveries = f", recoveries: {summary['recoveries']}" if summary["recoveries"] else ""
         lost = f", {count:,} lost" if (count := summary.get("lost_messages")) else ""
         self._say(
-            f"{summary['system']} {summary['status']} after {summary['wall_seconds']:.1f} s "
+            f"{title} {summary['status']} after {summary['wall_seconds']:.1f} s "
             f"({summary['cpu_seconds']:.1f} CPU s, {messages:,} messages{lost}{recoveries})"
         )
         folder = self._plan.folder

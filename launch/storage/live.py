@@ -1,6 +1,7 @@
 """Live runs: where their sockets are, and how to find one."""
 
 import os
+import shlex
 import shutil
 import stat
 import tempfile
@@ -10,15 +11,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...broker.errors import BadInput
+from ..display.text import gist
 from .files import write_json
 from .folder import PathLike, RunFolder
+from .listing import Listed, describe, last_run
 
 _PREFIX = "agentctl-run-"
+_VERBS = {"finished": "has finished", "failed": "failed", "killed": "ended suddenly"}
 _RESTORE_SECONDS = 0.6  # Within this, a launcher restores its deleted link and sockets.
 
 
 class RunFailed(RuntimeError):
     """A run, or a command on it, failed. The text says why."""
+
+
+class NoneLive(BadInput):
+    pass
 
 
 def _home() -> Path:
@@ -98,17 +106,28 @@ def find_live(run: PathLike | None) -> RunFolder:
     if run is not None:
         folder = RunFolder.open(run)
         if not folder.is_live():
-            raise BadInput(f"{run} is not running. Go on with: agentctl resume {run}")
+            raise BadInput(f"{run} is not running. {how_it_ended(describe(folder), 'It')}")
         if not _soon(folder.sockets.exists):
             raise RunFailed(f"the launcher of {run} is starting, or is suspended. Try again")
         return folder.follow()
     runs = _soon(lambda: [folder for folder in live_runs() if folder.sockets.exists()])
     if not runs:
-        raise BadInput("no run is live. Start one with: agentctl up --detach")
+        if last := last_run():
+            raise NoneLive(f"no run is live. {how_it_ended(last, f'The last, {last.folder},')}")
+        raise NoneLive("no run is live. Start one with: agentctl up --detach")
     if len(runs) > 1:
         choices = "".join(f"\n  --run {folder}" for folder in runs)
         raise BadInput(f"{len(runs)} runs are live. Choose one:{choices}")
     return runs[0].follow()
+
+
+def how_it_ended(run: Listed, subject: str) -> str:
+    folder, verb = shlex.quote(str(run.folder)), _VERBS.get(run.status, f"is {run.status}")
+    go_on = f"Go on with: agentctl resume {folder}"
+    if not run.cause:
+        return f"{subject} {verb}. {go_on}"
+    more = f"See more with: agentctl logs --run {folder}"
+    return f"{subject} {verb}:\n  {gist(run.cause)}\n{more}\n{go_on}"
 
 
 def _soon[Found](look: Callable[[], Found]) -> Found:

@@ -17,6 +17,10 @@ class LogReader:
     def names(self) -> list[str]:
         return [name for name, _ in self._sizes()]
 
+    @property
+    def has_read(self) -> bool:
+        return any(self._read.values())
+
     def skip_to_end(self) -> None:
         self._read = dict(self._sizes())
 

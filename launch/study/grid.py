@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ...agents import Budget
 from ...agents.settings import Section, merge, parse
-from ...broker.errors import BadInput
+from ...broker.errors import BadInput, suggest
 from ..config.changes import comparable, flatten
 from ..config.options import given_options, read_assignments, read_value
 from ..config.systems import default_name
@@ -55,7 +55,13 @@ class Trial(NamedTuple):
         return self.folder.rpartition("/")[0]
 
 
-def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
+class Study(NamedTuple):
+    trials: list[Trial]
+    labels: dict[str, str]
+    """The words to show for a varied `key=value`, or for a logged key."""
+
+
+def read_study(source: str, typed: dict[str, Any]) -> Study:
     """What was `typed` as options overrides a study file."""
     typed = given_options(typed)
     typed["set"] = read_assignments(typed.get("set", ()))
@@ -63,22 +69,27 @@ def read_study(source: str, typed: dict[str, Any]) -> list[Trial]:
     typed |= {key: _split(typed[key]) for key in ("eval_loss", "eval_delay") if key in typed}
     tables = read_toml(Path(source)) if Path(source).is_file() else {}
     try:
+        labels = _labels(tables.pop("labels", {})) if "sweep" in tables else {}
         parts = _parts(tables, Path(source)) if "sweep" in tables else {"": {"source": source}}
         trials = []
         for name, table in parts.items():
             if typed.keys() & Budget._fields:
                 table = {key: value for key, value in table.items() if key not in Budget._fields}
             trials += _trials(name, parse(Part, merge(table, typed)), MAX_RUNS - len(trials))
+        _check_labels(labels, [*(table.get("vary", {}) for table in parts.values()), typed["vary"]])
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
     folders: dict[str, str] = {}  # Parts that ask for the same run share it.
     ends = [trial.cell[-8:] + str(trial.options["seed"]) for trial in trials]
     ending = zip(trials, ends, strict=True)
-    return [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in ending]
+    shared = [trial._replace(folder=folders.setdefault(end, trial.folder)) for trial, end in ending]
+    return Study(shared, labels)
 
 
-def label(varied: dict[str, Any]) -> str:
-    return " ".join(f"{key}={spell(value)}" for key, value in varied.items())
+def label(varied: dict[str, Any], labels: dict[str, str] | None = None) -> str:
+    words = [f"{key}={spell(value)}" for key, value in varied.items()]
+    named = [(labels or {}).get(word, word) for word in words]
+    return (" " if named == words else ", ").join(named)
 
 
 def spell(value: Any) -> str:
@@ -93,7 +104,7 @@ def _parts(tables: dict[str, Any], file: Path) -> dict[str, dict[str, Any]]:
     )
     if tables or not is_tables:
         found = f", not {next(iter(tables))}" if tables else ""
-        raise BadInput(f"a study has the tables [sweep] and [part.NAME]{found}")
+        raise BadInput(f"a study has the tables [sweep], [part.NAME] and [labels]{found}")
     parts = {name: merge(common, table) for name, table in parts.items()}
     for table in parts.values():
         if str(table.get("source")).endswith(".toml"):
@@ -102,6 +113,25 @@ def _parts(tables: dict[str, Any], file: Path) -> dict[str, dict[str, Any]]:
             if isinstance(table.get(key), dict):
                 table[key] = flatten(table[key])  # TOML nests `env.size = 10`.
     return parts
+
+
+def _labels(table: Any) -> dict[str, str]:
+    labels = flatten(table) if isinstance(table, dict) else {"": None}
+    if not all(isinstance(text, str) for text in labels.values()):
+        raise BadInput('[labels] holds text, as in "comm=none" = "No talk"')
+    return labels
+
+
+def _check_labels(labels: dict[str, str], varied: list[dict[str, Any]]) -> None:
+    known = [
+        label({key: value})
+        for choices in varied
+        for key, values in choices.items()
+        for value in (values if isinstance(values, list) else ())
+    ]
+    for word in labels:
+        if "=" in word and word not in known:
+            raise BadInput(f"the label for {word} names nothing varied. {suggest(word, known)}")
 
 
 def _trials(name: str, part: Part, room: int) -> list[Trial]:

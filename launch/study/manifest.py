@@ -23,6 +23,7 @@ class Record(Section):
 class Manifest(Section):
     format: Literal[1, 2] = FORMAT
     trials: list[Trial] = Field(default_factory=list)
+    labels: dict[str, str] = Field(default_factory=dict)
     inputs: dict[str, Record] = Field(default_factory=dict)
     """By combination. Format 1 has none, and gets them when its sweep next goes on."""
     bundles: dict[str, dict[str, str]] = Field(default_factory=dict)

@@ -1,8 +1,6 @@
 """The results of a folder's runs, grouped by their settings, with intervals over the seeds."""
 
-import json
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -14,15 +12,19 @@ import numpy as np
 from ...agents.source.paths import inside
 from ...broker.errors import BadInput
 from ..config.changes import PLACEMENT, comparable, differences
-from ..config.systems import System, nearest_first
-from ..storage.files import read_json, read_toml
+from ..config.systems import System, nearest_first, title_of
+from ..storage.files import read_toml
 from ..storage.folder import RunFolder
+from ..storage.listing import read_summary
 from ..storage.metrics import FACTS, Columns, columns_for
 from .grid import label
+from .logged import Curve, Logged
 from .manifest import MANIFEST, Manifest
 from .scoring import Links, scored
 
 CONFIDENCE = 0.95
+BOOTSTRAP: dict[str, Any] = {"method": "percentile", "confidence_level": CONFIDENCE}
+BOOTSTRAP |= {"n_resamples": 2000, "batch": 200, "rng": 0}
 
 
 class Estimate(NamedTuple):
@@ -42,8 +44,7 @@ def estimate(values: Any) -> Estimate:
     mean = values.mean(axis=0)
     if len(values) < 2:
         return Estimate(mean, mean * np.nan, mean * np.nan, len(values))
-    settings: dict[str, Any] = {"method": "percentile", "n_resamples": 2000, "batch": 200, "rng": 0}
-    result = stats.bootstrap((values,), np.mean, axis=0, confidence_level=CONFIDENCE, **settings)
+    result = stats.bootstrap((values,), np.mean, axis=0, **BOOTSTRAP)
     return Estimate(mean, *result.confidence_interval, len(values))
 
 
@@ -58,8 +59,7 @@ class Result:
     links: Links = field(default_factory=list)
     summary: dict[str, Any] = field(init=False)
     config: dict[str, Any] = field(init=False, default_factory=dict)
-    curve: np.ndarray = field(init=False, default_factory=lambda: np.zeros((2, 0)))
-    """[steps, score] by evaluation. Each is the mean over the agents that log both."""
+    logged: Logged = field(init=False, default_factory=Logged)
     over_links: list[dict[str, Any]] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
@@ -69,6 +69,11 @@ class Result:
             self._read(self.folder)
         except BadInput as error:  # The other runs are still worth their report.
             self.summary |= {"status": "damaged", "error": str(error)}
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The score against the steps, as the mean over the agents that log both."""
+        return self.logged.mean_curve("steps", "score")
 
     @cached_property
     def by_agent(self) -> dict[str, Any]:
@@ -102,7 +107,7 @@ class Result:
             self.summary |= read_summary(folder)
             if self.summary["status"] == "running" and not folder.is_live():
                 self.summary["status"] = "killed"
-            self.curve = _read_curve(folder.metrics)
+            self.logged = Logged(folder.metrics)
             self.over_links = [row for row in scored(folder) if row["links"] in self.links]
 
 
@@ -112,10 +117,11 @@ class Cell:
 
     varied: dict[str, Any]
     results: list[Result] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
-        return label(self.varied) or self.results[0].config.get("system", "run")
+        return label(self.varied, self.labels) or title_of(self.results[0].config)
 
     @property
     def counted(self) -> list[Result]:
@@ -132,15 +138,27 @@ class Cell:
             if any(differences({key: value}, {key: c.get(key, value)}) for c in configs[1:])
         ]
 
+    def values(self, key: str) -> list[float]:
+        return [x for result in self.counted if (x := result.numbers.get(key)) is not None]
+
     def estimate(self, key: str) -> Estimate | None:
-        values = [x for result in self.counted if (x := result.numbers.get(key)) is not None]
-        return estimate(values) if values else None
+        return estimate(values) if (values := self.values(key)) else None
 
 
 @dataclass
 class Part:
     name: str
     cells: list[Cell]
+    labels: dict[str, str] = field(default_factory=dict)
+    """The study file's words for a `key=value`, or for a logged key."""
+
+    @property
+    def is_one_run(self) -> bool:
+        return len(self.results) == 1
+
+    @cached_property
+    def logged_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for result in self.results for key in result.logged.keys))
 
     @property
     def results(self) -> list[Result]:
@@ -155,8 +173,7 @@ class Part:
     def columns(self) -> Columns:
         """The numbers to show, each with its title and format: the score first."""
         numbers = [result.numbers for result in self.results]
-        chosen = {k: v for r in self.results for k, v in r.config.get("columns", {}).items()}
-        columns = {"score": ("score", "")} | columns_for(chain(*numbers), chosen)
+        columns = {"score": ("score", "")} | columns_for(chain(*numbers), self._chosen)
         if (reach := self.results[0].reach) is not None:
             columns["steps_to_reach"] = (f"steps to {reach:g}", ",")
 
@@ -165,15 +182,13 @@ class Part:
 
         return {key: column for key, column in columns.items() if is_shown(key)}
 
+    def column(self, key: str) -> tuple[str, str]:
+        """The title and format of any logged key."""
+        return self.columns.get(key) or self._chosen.get(key) or (key, "")
 
-def on_one_grid(curves: list[np.ndarray], most: int = 400) -> tuple[np.ndarray, np.ndarray]:
-    """The steps that every curve covers, and each curve's scores there, [curves, steps]."""
-    curves = [curve[:, curve[0].argsort(kind="stable")] for curve in curves]
-    steps = np.unique(np.concatenate([curve[0] for curve in curves]))
-    first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
-    steps = steps[(steps >= min(first, last)) & (steps <= last)]
-    steps = steps[np.unique(np.linspace(0, len(steps) - 1, most).round().astype(int))]
-    return steps, np.stack([np.interp(steps, *curve) for curve in curves])
+    @cached_property
+    def _chosen(self) -> Columns:
+        return {k: v for r in self.results for k, v in r.config.get("columns", {}).items()}
 
 
 def collect(folder: Path) -> list[Part]:
@@ -182,38 +197,12 @@ def collect(folder: Path) -> list[Part]:
             raise BadInput(f"{folder} is not the folder of a run or of a sweep")
         return [Part("", [Cell({}, [Result(RunFolder.open(folder), ".")])])]
     parts: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
-    for trial in Manifest.read(folder).trials:
-        cell = parts[trial.part].setdefault(label(trial.varied), Cell(trial.varied))
+    manifest = Manifest.read(folder)
+    for trial in manifest.trials:
+        new = Cell(trial.varied, labels=manifest.labels)
+        cell = parts[trial.part].setdefault(label(trial.varied), new)
         run = RunFolder(folder / trial.folder)
         cell.results.append(
             Result(run, trial.folder, trial.options["seed"], trial.reach, trial.links)
         )
-    return [Part(name, list(cells.values())) for name, cells in parts.items()]
-
-
-def read_summary(folder: RunFolder) -> dict[str, Any]:
-    match read_json(folder.summary):
-        case {"status": str()} as summary:
-            return summary
-    raise BadInput(f"{folder.summary} is damaged: it holds no status")
-
-
-def _read_curve(path: Path) -> np.ndarray:
-    points = defaultdict(list)
-    with suppress(FileNotFoundError), path.open("rb") as lines:
-        for line in lines:
-            if b'"score"' in line and line.endswith(b"\n"):  # A live run's last may be partial.
-                row = _read_row(line, path)
-                if all(type(row.get(key)) in (int, float) for key in ("steps", "score")):
-                    points[row["agent"]].append((row["steps"], row["score"]))
-    if not points:
-        return np.zeros((2, 0))
-    steps, scores = on_one_grid([np.array(own, float).T for own in points.values()])
-    return np.stack([steps, scores.mean(axis=0)])
-
-
-def _read_row(line: bytes, path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(line)
-    except ValueError as error:
-        raise BadInput(f"{path} is damaged: {error}") from None
+    return [Part(name, list(cells.values()), manifest.labels) for name, cells in parts.items()]

@@ -27,12 +27,12 @@ from ..display.text import clock, one_line, printable
 from ..running import background, foreground
 from ..storage.files import try_lock
 from ..storage.folder import RunFolder
+from ..storage.listing import read_summary
 from ..storage.live import RunFailed
 from . import scoring
-from .grid import Trial, label
+from .grid import Study, Trial, label
 from .manifest import MANIFEST, Manifest, Record
 from .recipe import Inputs, Recipe
-from .results import read_summary
 
 
 @dataclass
@@ -107,9 +107,10 @@ class Job:
 
 
 def sweep(
-    study: list[Trial], out: Path, parts: Sequence[str], at_once: int | None, console: Console
+    whole: Study, out: Path, parts: Sequence[str], at_once: int | None, console: Console
 ) -> bool:
     """Checks every combination before it touches `out`. True if every run has finished."""
+    study, labels = whole
     names = list(dict.fromkeys(trial.part for trial in study))
     for unknown in set(parts) - set(names):
         raise BadInput(f"there is no part {unknown}. {suggest(unknown, filter(None, names))}")
@@ -125,7 +126,7 @@ def sweep(
     with _claim(out):
         if _read_earlier(study, out) != earlier:
             raise BadInput(f"another sweep has just run in {out}: try again")
-        _record(trials, recipes, out)
+        _record(Study(trials, labels), recipes, out)
         jobs = [Job(t, RunFolder(out / t.folder), recipes[t.cell]) for t in _distinct(chosen)]
         due = [job for job in jobs if not job.is_done]
         if len(due) < len(jobs):
@@ -189,11 +190,11 @@ def _check_used(recipes: list[Recipe], study: list[Trial]) -> None:
     rules.refuse_ignored(ignored)
 
 
-def _record(trials: list[Trial], recipes: dict[str, Recipe], out: Path) -> None:
+def _record(study: Study, recipes: dict[str, Recipe], out: Path) -> None:
     inputs = {cell: recipe.inputs for cell, recipe in recipes.items()}
     records = {c: Record(settings=x.settings, bundles=list(x.bundles)) for c, x in inputs.items()}
     bundles = {name: files for x in inputs.values() for name, files in x.bundles.items()}
-    Manifest(trials=trials, inputs=records, bundles=bundles).write(out)
+    Manifest(**study._asdict(), inputs=records, bundles=bundles).write(out)
 
 
 def _distinct(trials: list[Trial]) -> list[Trial]:

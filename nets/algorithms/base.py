@@ -19,9 +19,14 @@ from ..optimiser import Method, Optimiser
 
 
 class AlgorithmSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    """What every learner's settings begin with."""
+
     gamma: float = Field(default=0.99, ge=0, le=1)
+    """The discount."""
     optimiser: Method = "adam"
+    """With `muon`, Adam still trains all but the hidden layers."""
     rate: PositiveFloat = 1e-3
+    """The learning rate."""
     clip_gradients: PositiveFloat | None = None
     """The greatest norm of all the gradients together."""
     rate_halves_after: int = Field(default=0, ge=0)
@@ -96,6 +101,7 @@ class Algorithm[Own: AlgorithmSettings]:
             self.net.eval()
 
     def descend(self, loss: Tensor) -> float:
+        """One step of the optimiser. Returns the loss as a number."""
         if isinstance(self.net, TeamNet) and (losses := self.net.own_losses):
             own, messages = both = torch.stack(losses).mean(dim=0)
             loss = loss + own + self.talk_cost * self.loss_per_reward * messages

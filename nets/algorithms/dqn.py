@@ -15,26 +15,36 @@ from .memo import Memo
 
 
 class DQNSettings(AlgorithmSettings, frozen=True):
+    """The `[learner]` table of an explorer or of Agent-0."""
+
     batch: PositiveInt = 64
+    """Transitions in a minibatch."""
     replay: PositiveInt = 10_000
+    """Transitions that the replay holds."""
     replay_bytes: PositiveInt = 512 << 20
     """With large observations the replay holds fewer, to stay within this."""
     double: bool = False
     """The network picks the next action, and the target network values it."""
     updates_per_step: PositiveInt = 1
+    """For each step of all the games together."""
     copy_every_updates: int = Field(default=0, ge=0)
+    """How often the target network gets the weights. 0 is never."""
     copy_every_episodes: int = Field(default=0, ge=0)
+    """The same, in episodes."""
     soft_copy: float = Field(default=0.0, ge=0, le=1)
     """The share of the way that the target network moves at each update."""
     remember_targets: bool = False
     """On the CPU, the target network sees an observation once between copies, if they recur."""
     reward_scale: PositiveFloat = 1.0
+    """What rewards are multiplied by."""
     reward_floor: float | None = None
     """Rewards are raised to this, after scaling, so that one disaster cannot swamp a batch."""
     centre_rewards: bool = False
     """Keeps values small by taking off the mean reward. An end then counts as endless mean pay."""
     advantage: float = Field(default=0.0, ge=0, lt=1)
+    """The share of an action's gap to the best that is taken off its target."""
     conservatism: float = Field(default=0.0, ge=0)
+    """The weight of the penalty of conservative Q-learning."""
 
     @model_validator(mode="after")
     def _can_learn(self) -> Self:

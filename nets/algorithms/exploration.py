@@ -15,9 +15,13 @@ class Epsilon(BaseModel, frozen=True, allow_inf_nan=False):
     """It starts at `start`, and each episode or step multiplies it by `decay`, down to `floor`."""
 
     each: Literal["episode", "step"] = "episode"
+    """When ε, the chance of a random action, decays."""
     start: float = Field(default=1.0, ge=0, le=1)
+    """Its first value."""
     decay: float = Field(default=1.0, gt=0, le=1)
+    """What it is multiplied by each time."""
     floor: float = Field(default=0.0, ge=0, le=1)
+    """Its least value."""
 
     def after(self, episodes: int, steps: int = 0) -> float:
         count = episodes if self.each == "episode" else steps

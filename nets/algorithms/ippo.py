@@ -10,6 +10,8 @@ from .ppo import PPO, PPOSettings
 
 
 class IPPO(PPO):
+    """PPO in which each member's critic reads only what that member has seen and heard."""
+
     @override
     def make_critic(self, net: TeamNet, settings: PPOSettings) -> nn.Module:
         return LocalCritic(net, settings.share_trunk)

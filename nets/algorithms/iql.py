@@ -19,6 +19,8 @@ from .losses import lambda_returns, weighted_mean
 
 
 class IQLSettings(DQNSettings, frozen=True):
+    """A team's `[dqn]` table."""
+
     lam: float = Field(default=0.0, ge=0, le=1)
     """Above 0, the targets are Peng's Q(λ) over whole rollouts."""
 
@@ -37,6 +39,8 @@ def q_loss(
 
 
 class IQL(DQN[IQLSettings]):
+    """Q-learning for each member, from a replay of rollouts."""
+
     Settings = IQLSettings
 
     def __init__(

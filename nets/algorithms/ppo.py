@@ -21,19 +21,25 @@ from .losses import clipped_surrogate, lambda_returns, weighted_mean
 
 
 class PPOSettings(AlgorithmSettings, frozen=True):
+    """A team's `[ppo]` table."""
+
     lam: float = Field(default=0.85, ge=0, le=1)
+    """The λ of the returns."""
     clip: PositiveFloat = 0.2
+    """How far a probability may move, as a share of itself, and still gain."""
     games_per_batch: PositiveInt = 64
+    """A minibatch is the rollouts of this many games."""
     least_batches: PositiveInt = 1
     """In each pass. With few games, the minibatches are made smaller to keep to it."""
     entropy: float = Field(default=0.02, ge=0)
-    """It falls with the rate."""
+    """The weight of the bonus for entropy. It falls with the rate."""
     passes: PositiveInt = 1
     """Over each rollout. More suit an environment whose steps cost more than learning does."""
     normalise_over: PositiveInt = 1
     """Advantages are divided by their spread over about this many minibatches. Where rewards are
     rare, one minibatch's own spread would blow its noise up to the size of a reward."""
     value_weight: PositiveFloat = 0.5
+    """Of the critic's loss."""
     share_trunk: bool = True
     """The critic reads the policy's last hidden layer, in place of the observations."""
     bfloat16: bool = True

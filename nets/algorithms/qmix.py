@@ -36,6 +36,8 @@ class Mixer(nn.Module):
 
 
 class QMIX(IQL):
+    """The team's value is a mix of its members' Q-values that never falls when one rises."""
+
     needs_shared_reward = True
     PARTS = (*IQL.PARTS, "overview", "mixer", "target_mixer")
 

@@ -9,6 +9,8 @@ from .iql import IQL
 
 
 class VDN(IQL):
+    """The team's value is the sum of its members' Q-values."""
+
     needs_shared_reward = True
 
     @override

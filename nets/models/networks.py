@@ -10,18 +10,24 @@ from torch import Tensor, nn
 
 
 class NetworkSettings(BaseModel, frozen=True, allow_inf_nan=False):
+    """The `[network]` table of an explorer or of Agent-0."""
+
     net: str | None = None
     """A class of your own, as `module:Class`. The other settings then do nothing."""
     channels: list[PositiveInt] = []
     """One block of convolution, pooling and dropout for each, on images [row, col, channel]."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    """The share that each of those blocks drops."""
     strips: bool = False
     """Strip pooling, for images with no convolution."""
     hidden: list[PositiveInt] = [64, 64]
+    """The widths of the dense layers."""
     standardise: bool = True
     """Centre and scale the input by the first minibatch. Otherwise it is divided by `divide_by`."""
     divide_by: float = Field(default=1.0, gt=0)
+    """What the input is divided by, if it is not standardised."""
     he_uniform: bool = False
+    """Start the weights by He's uniform rule."""
     frame_stacks: bool = False
     """In an external environment, a box of four axes is a stack of pictures."""
 

@@ -22,6 +22,8 @@ BLOCKERS = CAST.with_name("blockers.py")
 STORED = ROOT / "tests" / "launch" / "storage" / "stored"
 EXAMPLES = ROOT / "examples"
 COMMAND = [sys.executable, "-P", "-m", "agentctl.launch"]
+# Given these and `play.members`, a team needs no process to find them out.
+PROBED = {"play.games": 64, "play.sides.team": ["*"], "ppo.gamma": 0.96, "dqn.gamma": 0.95}
 needs_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
 
 

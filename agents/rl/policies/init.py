@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Init(Section):
     run: str | None = None
-    """`up` copies that run's weights beside the stored code, so this run no longer needs it."""
+    """The run to start from. Its weights are copied, so this run does not need it later."""
 
     def apply(self, learner: Algorithm[Any], name: str) -> None:
         """It takes the weights of the agent with that `name`, or else of the first like it."""

@@ -46,6 +46,7 @@ def summarise(
         more |= {"links": recorder.traffic.links(), "versions": _versions()}
     return {
         "system": plan.topology.system,
+        "title": plan.topology.title,
         "status": status,
         "seed": plan.topology.seed,
         "run": str(plan.folder.path),
@@ -105,6 +106,7 @@ def describe(plan: Plan, fleet: Fleet, recorder: Recorder, gauge: Gauge) -> dict
     }
     return {
         "system": plan.topology.system,
+        "title": plan.topology.title,
         "run": str(plan.folder.path),
         "wall_seconds": recorder.wall_seconds,
         "messages": dict(+recorder.traffic.performatives),

@@ -6,7 +6,7 @@ import signal
 import pytest
 import toys
 from bench import Bench
-from harness import agentctl, events, outcome, summary, train
+from harness import PROBED, agentctl, events, outcome, summary, train
 
 from agentctl.launch import BadInput, up
 
@@ -42,8 +42,7 @@ def test_a_world_plays_fewer_games_where_a_rollout_would_be_too_large_to_send():
         "play.games": 64,
         "play.rollout": 16,
         "play.members": 1,
-        "play.sides.team": ["*"],
-    }
+    } | PROBED
     world = Bench.of_system("team", "world", env="quirks:picture", set=settings).agent
     assert world.games.games == 5
     assert "so a world plays 5 games" in world.task.notices[0]

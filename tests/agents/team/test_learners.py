@@ -9,7 +9,7 @@ import puzzles
 import pytest
 import torch
 import toy_nets
-from harness import EXAMPLES, events, outcome, report, summary, train
+from harness import EXAMPLES, PROBED, events, outcome, report, summary, train
 
 from agentctl.agents import load_policy
 from agentctl.launch import BadInput, up
@@ -18,7 +18,7 @@ PUZZLES = puzzles.__file__
 LEARNERS = ["mappo", "ippo", "qmix", "vdn", "iql"]
 SMALL = {"model.hidden": 32, "model.encoder": [32], "evaluation.last_games": 2}
 SMALL |= {"play.games": 64, "play.rollout": 6, "evaluation.every": 10**6}
-KNOWN = {"play.members": 2, "play.sides.team": ["*"]}  # It saves the process that finds them out.
+KNOWN = PROBED | {"play.members": 2}
 
 
 def score(env, steps, set=None, **options):

@@ -8,7 +8,7 @@ import numpy as np
 import puzzles
 import pytest
 import torch
-from harness import agentctl, events, report, summary, train
+from harness import PROBED, agentctl, events, report, summary, train
 from PIL import Image
 
 from agentctl.agents import load_policy
@@ -24,7 +24,7 @@ CARS = SMALL | {"play.games": 16, "env.cars": 3, "env.arrival_rate": 0.8}
 
 
 def learn(game, steps, set=(), members=2, **options):
-    known = {"play.members": members, "play.sides.team": ["*"], "play.games": 64}
+    known = PROBED | {"play.members": members}
     settings = SMALL | known | {"evaluation.every": 10**6} | dict(set)
     agents = train("team", env=f"{puzzles.__file__}:{game}", steps=steps, set=settings, **options)
     return agents, load_policy("run", "team").acting("greedy").evaluate(400)

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 import pytest
 import tomli_w
 from click.testing import CliRunner
-from harness import EXAMPLES, STORED, agentctl, fleet, report
+from harness import EXAMPLES, PROBED, STORED, agentctl, fleet, report
 
 from agentctl.launch import BadInput
 from agentctl.launch.cli.main import main
@@ -49,7 +49,8 @@ def edit_config(**changes):
     ],
 )
 def test_a_setting_that_would_have_no_effect_is_refused_by_name(system, options, setting):
-    probed = ["play.members=2", "play.games=8", *["play.sides.team=['*']"] * (system == "combat")]
+    found = {"play.members": 2} | (PROBED if system == "combat" else {})
+    probed = [f"{key}={value}" for key, value in found.items()]
     members = probed if options.get("env") == "theirs" else []
     with pytest.raises(BadInput, match=f"{setting.partition('=')[0]} has no effect"):
         Plan.new(system, "run", set=[setting, *members], **options)

@@ -12,7 +12,7 @@ from harness import ROOT, agentctl, summary
 
 from agentctl.launch.config import rules, systems
 from agentctl.launch.config.options import build_topology
-from agentctl.launch.study.optimum import optimum
+from agentctl.launch.study.report.optimum import optimum
 
 WALK = {
     "__init__.py": """
@@ -94,7 +94,7 @@ def test_an_optimum_is_found_without_torch_and_only_for_a_built_in_learner():
     script = """
 import sys
 from agentctl.launch.config.options import build_topology
-from agentctl.launch.study.optimum import optimum
+from agentctl.launch.study.report.optimum import optimum
 assert optimum(build_topology("pairs")[0].tables()) > 0
 assert optimum(build_topology("resource", set=["env.size=4"])[0].tables()) > 0
 assert "torch" not in sys.modules

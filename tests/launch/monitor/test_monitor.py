@@ -135,7 +135,26 @@ def test_a_replay_steps_both_ways_through_every_message(replay):
     assert ":protocol fipa-contract-net" in press("enter")
     only = press("escape", "escape", "end", "a", *"slow*", "enter")
     assert ("slow-seller" in only, "seller-1" in only) == (True, False)
+    nothing = press("escape", "a", *"nobody", "enter")
+    assert "no agent matches agent = nobody" in nothing and "no recent message matches" in nothing
     assert "replay 13 of 13" in frame("--replay", "run")
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "shown"),
+    [
+        ("agent", "explorer", [True, True, False]),
+        ("agent", "Explorer-1", [True, False, False]),
+        ("agent", "*-10", [False, True, False]),
+        ("agent", "outside", [False, False, True]),
+        ("agent", "#falls", [True, False, False]),
+        ("topic", "#falls", [True, False, False]),
+        ("topic", "talk", [False, True, False]),
+    ],
+)
+def test_a_filter_takes_what_the_screen_shows(kind, typed, shown):
+    links = [("explorer-1", "#falls"), ("explorer-10", "#talk/a"), ("(outside)", "accumulator-1")]
+    assert [View(filters={kind: typed}).shows_link(*link) for link in links] == shown
 
 
 def test_a_recording_goes_back_with_the_fleet():

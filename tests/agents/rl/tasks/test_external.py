@@ -11,7 +11,7 @@ import torch
 import toy_nets
 import toys
 from bench import Bench
-from harness import EXAMPLES, agentctl, events, outcome, report, train
+from harness import EXAMPLES, PROBED, agentctl, events, outcome, report, train
 
 from agentctl.agents import load_policy
 from agentctl.agents.pairs.falls import Known
@@ -99,7 +99,7 @@ def test_a_mixed_team_whose_member_leaves_learns_what_only_the_other_sees(system
 def rollout(env, steps):
     """The first that a team's world sends, of one game in which every member takes action 0."""
     settings = {"play.games": 1, "play.rollout": steps, "play.members": 2}
-    settings |= {"play.sides.team": ["*"], "play.joint_actions": True}
+    settings = PROBED | settings | {"play.joint_actions": True}
     world = Bench.of_system("team", "world", env=f"toys:{env}", set=settings)
     answer = {"action": np.zeros(1, int), "log_probability": np.zeros(1)}
     answer["delivered"] = np.ones((1, 2), bool)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from ...broker.errors import BadInput
-from ..config.systems import with_built_in_learner
+from ....broker.errors import BadInput
+from ...config.systems import with_built_in_learner
 
 
 def optimum(config: dict[str, Any]) -> float | None:

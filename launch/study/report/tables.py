@@ -6,17 +6,18 @@ import math
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..display.content import jsonable
-from ..display.text import figure, one_line, printable, size
-from .grid import label, spell
-from .results import Cell, Estimate, Part, Result, estimate
+from ...display.content import jsonable
+from ...display.text import figure, one_line, printable, size
+from ..grid import label, spell
+from ..results import Cell, Estimate, Part, Result, estimate
+from .across_tasks import Comparison, compare
 
 type Table = tuple[list[str], list[list[str]]]
 MOST_LINKS = 30
 
 
 def scores(part: Part) -> Table:
-    titles = ["setting", "seeds", *(one_line(title) for title, _ in part.columns.values())]
+    titles = ["setting", "seeds", *(one_line(title) for title in _titles(part))]
     rows = []
     for cell in part.cells:
         seeds = len(cell.counted)
@@ -25,6 +26,19 @@ def scores(part: Part) -> Table:
         ]
         rows.append([one_line(cell.label), _tally(cell), *cells])
     return titles, rows
+
+
+def _titles(part: Part) -> list[str]:
+    return [part.labels.get(key, title) for key, (title, _) in part.columns.items()]
+
+
+def across_tasks(found: Comparison) -> list[Table]:
+    means = [[one_line(m), _show(e, ".2f", 0)] for m, e in found.interquartile_means.items()]
+    chances = [[*map(one_line, k), _show(e, ".2f", 0)] for k, e in found.improvements.items()]
+    return [
+        (["method", f"interquartile mean over {found.tasks} tasks"], means),
+        (["method", "against", "probability of improvement"], chances),
+    ]
 
 
 def incidents(part: Part) -> list[str]:
@@ -95,7 +109,19 @@ def as_json(parts: list[Part]) -> dict[str, Any]:
         for part in parts
         for cell in part.cells
     ]
-    return jsonable({"settings": cells, "runs": runs(parts)})
+    compared = [
+        {
+            "part": part.name,
+            "interquartile_mean": {m: e._asdict() for m, e in found.interquartile_means.items()},
+            "improvement": [
+                {"method": a, "against": b} | e._asdict()
+                for (a, b), e in found.improvements.items()
+            ],
+        }
+        for part in parts
+        if (found := compare(part))
+    ]
+    return jsonable({"settings": cells, "runs": runs(parts), "across_tasks": compared})
 
 
 def _row(part: Part, cell: Cell, result: Result) -> dict[str, Any]:

@@ -82,11 +82,11 @@ class Agent:
 
     # Actions
 
-    def inform(self, to: str, content: Any, **fields: Any) -> Message:
-        """Tells one agent. `fields` are FIPA's, such as `conversation_id`."""
-        if not fields:
-            return self.__context.post_inform(self.name, to, content, None)
-        return self.__context.post(Message("inform", self.name, to, content, **fields))
+    def inform(
+        self, to: str, content: Any, *, conversation_id: str | None = None, **fields: Any
+    ) -> Message:
+        """Tells one agent. `fields` are FIPA's, such as `ontology`."""
+        return self.__context.post_inform(self.name, to, content, None, conversation_id, fields)
 
     def request(self, to: str, content: Any, **fields: Any) -> Message:
         """Asks one agent. Its answer, or a `failure`, comes to `on_reply`."""
@@ -94,11 +94,11 @@ class Agent:
             return self.__context.post_request(self.name, to, content)
         return self.send("request", to, content, **fields)
 
-    def publish(self, topic: str, content: Any, **fields: Any) -> Message:
+    def publish(
+        self, topic: str, content: Any, *, conversation_id: str | None = None, **fields: Any
+    ) -> Message:
         """Tells every agent that subscribes to the topic."""
-        if not fields:
-            return self.__context.post_inform(self.name, None, content, topic)
-        return self.__context.post(Message("inform", self.name, None, content, topic, **fields))
+        return self.__context.post_inform(self.name, None, content, topic, conversation_id, fields)
 
     def send(self, performative: str, to: str, content: Any, **fields: Any) -> Message:
         """Sends any FIPA act. It gets a `reply_with` and a `conversation_id` unless given them."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...broker import Message, encode
 from ...broker.protocol.envelopes import (
@@ -13,6 +13,7 @@ from ...broker.protocol.envelopes import (
     PER_MESSAGE,
     SERVICE,
     WINDOW,
+    as_batch,
     check,
     encode_content,
     name_order,
@@ -26,6 +27,18 @@ from .waiting import Waiting
 _MOST_UNPOSTED = WINDOW // 4  # This many bytes of mail are posted, even in mid-hook.
 _MANY_REPORTS = 1000
 _NO_FIELDS = (None,) * 9
+_NO_LABELS = (None,) * 3
+_BATCHED_FIELDS = {"reply_to", "language", "encoding", "ontology", "protocol"}
+_SHORT = 128  # A longer conversation id would make a batch much heavier than it is counted.
+
+
+class _Batch(NamedTuple):
+    way: tuple[Any, ...]
+    """What its messages have in common."""
+    place: int
+    """In the outbox."""
+    contents: list[bytes]
+    conversations: list[Any] | None
 
 
 class Context:
@@ -51,8 +64,7 @@ class Context:
         self._thread = get_ident()
         self._from_setup: set[str] = set()
         self._serial = 0
-        self._batch: list[bytes] | None = None
-        self._way: tuple[str | None, str | None] = (None, None)
+        self._batches: dict[str | None, _Batch] = {}  # By receiver.
         self._by_due: list[tuple[float, int]] = []
 
     def number(self) -> int:
@@ -88,6 +100,7 @@ class Context:
 
     def post(self, message: Message) -> Message:
         self._add(seal(message))
+        self._batches.clear()
         if self.outbox_size > _MOST_UNPOSTED:
             self.when_full()
         return message
@@ -98,25 +111,70 @@ class Context:
         fields = ("request", sender, to, content, *_NO_FIELDS[:6], label, label, None, None)
         return self.post(tuple.__new__(Message, fields))
 
-    def post_inform(self, sender: str, to: str | None, content: Any, topic: str | None) -> Message:
-        """The fast path for a plain inform. It joins the last batch to that receiver or topic."""
-        fields = ("inform", sender, to, content, topic, *_NO_FIELDS)
-        message, data = tuple.__new__(Message, fields), encode_content(content)
-        batch = self._batch if get_ident() == self._thread else None
-        if batch and self._way == (to, topic) and len(data) < _MOST_UNPOSTED:
-            if len(batch) == 1:
-                self.outbox[-1] = with_content(self.outbox[-1], batch)
-            batch.append(data)
+    def post_inform(
+        self,
+        sender: str,
+        to: str | None,
+        content: Any,
+        topic: str | None,
+        conversation: str | None,
+        more: dict[str, Any],
+    ) -> Message:
+        """An inform that awaits no answer joins the open batch to its receiver or topic.
+
+        It may so overtake informs to other receivers. None of them can tell, as the broker routes
+        a whole post at once.
+        """
+        if more:
+            message = Message(
+                "inform", sender, to, content, topic, conversation_id=conversation, **more
+            )
+        else:
+            head = (
+                "inform",
+                sender,
+                to,
+                content,
+                topic,
+                None,
+                None,
+                None,
+                None,
+                None,
+                conversation,
+            )
+            message = tuple.__new__(Message, head + _NO_LABELS)
+        if (
+            (more and not more.keys() <= _BATCHED_FIELDS)
+            or not (to is None or type(to) is str)
+            or not (
+                conversation is None or (type(conversation) is str and len(conversation) < _SHORT)
+            )
+        ):
+            return self.post(message)
+        data, way = encode_content(content), (topic, more, conversation is None)
+        batch = self._batches.get(to) if get_ident() == self._thread else None
+        if batch and batch.way == way and len(data) < _MOST_UNPOSTED:
+            _, place, contents, conversations = batch
+            if len(contents) == 1:
+                self.outbox[place] = as_batch(self.outbox[place], contents, conversations)
+            contents.append(data)
+            if conversations:
+                conversations.append(conversation)
             self.outbox_size += len(data) + PER_MESSAGE
         else:
             self._add(check(with_content(message, data)))
-            self._batch, self._way = [data], (to, topic)
+            # A publication may reach anyone, so it keeps its place among all the rest.
+            self._batches.clear() if to is None else self._batches.pop(None, None)
+            conversations = None if conversation is None else [conversation]
+            self._batches[to] = _Batch(way, len(self.outbox) - 1, [data], conversations)
         if self.outbox_size > _MOST_UNPOSTED:
             self.when_full()
         return message
 
     def take_mail(self) -> list[Message]:
-        mail, self.outbox, self.outbox_size, self._batch = self.outbox, [], 0, None
+        mail, self.outbox, self.outbox_size = self.outbox, [], 0
+        self._batches.clear()
         return mail
 
     def subscribe(self, topic: str, wanted: bool) -> None:
@@ -196,7 +254,6 @@ class Context:
         self.check_open()
         self.outbox.append(envelope)
         self.outbox_size += weight(envelope)
-        self._batch = None
 
     def _schedule(self, timer: int, seconds: float, data: bytes) -> None:
         due = time.monotonic() + seconds

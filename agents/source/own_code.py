@@ -14,6 +14,7 @@ class OwnCode:
 
     def __init__(self, kind: type, bundle: Bundle | None) -> None:
         self.bundle = bundle
+        self._found: dict[str, ModuleType] = {}
         modules = [base.__module__ for base in kind.__mro__ if hasattr(base, "on_inform")]
         self._mains = [sys.modules[name] for name in modules if name in sys.modules]
         self._packages = {name.partition(".")[0] for name in modules} - {"agentctl"}
@@ -37,7 +38,9 @@ class OwnCode:
         `v1.py` to `v2.py`.
         """
         module, _, qualified = name.partition(":")
-        named = self._module(module, may_import)
+        named = self._found.get(module) or self._module(module, may_import)
+        if named:
+            self._found[module] = named
         for place in [named] if named else self.modules():
             found = in_module(place, qualified)
             if isinstance(found, type | FunctionType) and self.owns(found):

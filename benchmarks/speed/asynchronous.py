@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import multiprocessing
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import psutil
-from work import Work
+from work import Bid, Work
 
 
 def to_text(content: Any) -> str:
@@ -22,6 +23,10 @@ def wants_answer(text: str) -> bool:
     """Reads a message. Its first character says whether to answer it."""
     if text[1] == "=":
         np.frombuffer(base64.b64decode(text[2:]), np.float32)
+    elif text[1] == "[":
+        _, kind, fields = json.loads(text[1:])
+        if kind == "dataclass":
+            Bid(**fields)
     return text[0] == "?"
 
 
@@ -30,11 +35,15 @@ async def drive(
 ) -> float:
     began, content, open_requests = time.perf_counter(), work.content(), 0
     for number in range(count):
-        asks = bool(work.in_flight) or number == count - 1
+        asks = bool(work.in_flight) or number >= count - (work.receivers if work.record else 1)
         if open_requests == work.in_flight > 0:
             await answers.get()
             open_requests -= 1
-        for sink in range(work.receivers):
+        if work.record:
+            content = json.dumps(
+                [f"deal-{number}", work.record, work.content(number)], default=vars
+            )
+        for sink in [number % work.receivers] if work.record else range(work.receivers):
             await send(sink, "!?"[asks] + to_text(content))
             open_requests += asks
     for _ in range(open_requests):

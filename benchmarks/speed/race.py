@@ -15,7 +15,7 @@ from statistics import median
 import psutil
 
 ROOT = Path(__file__).parents[2]
-TALK = ["informs", "arrays", "fan-out", "requests", "round trips"]
+TALK = ["dicts", "dataclasses", "informs", "arrays", "fan-out", "requests", "round trips"]
 SYSTEMS = ["pairs", "resource", "combat"]
 OURS = [*TALK, "large", "six agents", "first episode", "import torch", "help", "ps", "send"]
 OURS += ["combat rules", *(f"{system} {on}" for system in SYSTEMS for on in ("local", "inline"))]

@@ -14,8 +14,9 @@ class Source(Agent):
         self.fixtures(work=(work := Work(*fields)), content=work.content())
         self.sent, self.awaited = 0, self.count if work.in_flight else work.receivers
         self.began = time.perf_counter()
-        for sink in self.peers("sink-*"):
-            self.inform(sink, self.count)
+        self.sinks = self.peers("sink-*")
+        for sink in self.sinks:
+            self.inform(sink, work.share(self.count))
         if work.in_flight:
             for _ in range(work.in_flight):
                 self.ask()
@@ -24,8 +25,11 @@ class Source(Agent):
 
     def on_timer(self, content: None) -> None:
         burst = min(self.count - self.sent, 1 + 100_000 // self.work.size)
-        for _ in range(burst):
-            if self.work.receivers > 1:
+        work, sinks = self.work, self.sinks
+        for n in range(self.sent, self.sent + burst):
+            if work.record:
+                self.inform(sinks[n % len(sinks)], work.content(n), conversation_id=f"deal-{n}")
+            elif work.receivers > 1:
                 self.publish("news", self.content)
             else:
                 self.inform("sink-1", self.content)

@@ -31,7 +31,11 @@ class Talker(osbrain.Agent):
     def go(self, fields: tuple[int, ...], count: int) -> float:
         work, began = Work(*fields), time.time()
         content = work.content()
-        if work.in_flight == 1:
+        if work.record:
+            outs = [f"out{n}" for n in range(work.receivers)]
+            for n in range(count):
+                self.send(outs[n % len(outs)], (f"deal-{n}", work.content(n)))
+        elif work.in_flight == 1:
             for _ in range(count):
                 self.send_recv("out", content)
             self.ended = time.time()
@@ -51,7 +55,10 @@ class Talker(osbrain.Agent):
 def talk(work: Work) -> float:
     source = osbrain.run_agent("source", base=Talker)
     sinks = [osbrain.run_agent(f"sink{n}", base=Talker) for n in range(work.receivers)]
-    if work.in_flight == 1:
+    if work.record:
+        for n, sink in enumerate(sinks):
+            sink.connect(source.bind("PUSH", alias=f"out{n}"), handler="take")
+    elif work.in_flight == 1:
         source.connect(sinks[0].bind("REP", handler="echo"), alias="out")
     else:
         address = source.bind("PUB" if work.receivers > 1 else "PUSH", alias="out")
@@ -64,7 +71,7 @@ def talk(work: Work) -> float:
     def seconds_for(count: int) -> float:
         last = [source] if work.in_flight else sinks
         for agent in last:
-            agent.begin(count)
+            agent.begin(work.share(count))
         began = source.go(tuple(work), count)
         while not all(ends := [agent.get_attr("ended") for agent in last]):
             time.sleep(0.1)

@@ -9,7 +9,7 @@ from work import WORKS, answer, rate, timed
 
 @ray.remote(num_cpus=0)
 class Sink:
-    def take(self, content: Any) -> int:
+    def take(self, content: Any, conversation: str = "") -> int:
         return 1
 
 
@@ -19,10 +19,13 @@ def measure(name: str) -> float:
 
     def send(count: int) -> None:
         answers = deque(maxlen=work.in_flight or work.receivers)
-        for _ in range(count):
+        for n in range(count):
             if work.in_flight and len(answers) == work.in_flight:
                 ray.get(answers.popleft())
-            answers.extend(sink.take.remote(content) for sink in sinks)
+            if work.record:
+                answers.append(sinks[n % len(sinks)].take.remote(work.content(n), f"deal-{n}"))
+            else:
+                answers.extend(sink.take.remote(content) for sink in sinks)
         ray.get(list(answers))  # An actor takes its calls in order.
 
     return rate(lambda count: timed(lambda: send(count)), work)

@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +17,39 @@ CARTPOLE_STEPS = 100_000
 SECONDS = 0.6  # About how long a timing lasts.
 
 
+@dataclass
+class Bid:
+    item: str
+    price: float
+    count: int
+    route: list[int]
+
+
 class Work(NamedTuple):
     size: int
     """In bytes. Above 200 the content is an array."""
     receivers: int = 1
     in_flight: int = 0
     """With 0 the messages are informs. Otherwise they are requests, with a short answer."""
+    record: str = ""
+    """`dict` or `dataclass`: each message is a new one with its own conversation id, and goes to
+    the receivers by turns. Otherwise all messages are alike, and every receiver gets each."""
 
-    def content(self) -> Any:
+    def content(self, number: int = 0) -> Any:
+        if self.record == "dict":
+            return {"item": "oak planks", "price": number / 8, "count": number, "route": [3, 1, 4]}
+        if self.record:
+            return Bid("oak planks", number / 8, number, [3, 1, 4])
         return "x" * self.size if self.size <= 200 else np.ones(self.size // 4, np.float32)
+
+    def share(self, count: int) -> int:
+        """How many of so many messages each receiver gets."""
+        return count // self.receivers if self.record else count
 
 
 WORKS = {
+    "dicts": Work(200, receivers=2, record="dict"),
+    "dataclasses": Work(200, receivers=2, record="dataclass"),
     "informs": Work(200),
     "arrays": Work(4096),
     "fan-out": Work(200, receivers=8),
@@ -42,7 +64,7 @@ def rate(seconds_for: Callable[[int], float], work: Work) -> float:
     count = 4 if work.size > 1 << 20 else 128
     seconds_for(count)
     while (seconds := seconds_for(count)) < SECONDS / 2:
-        count = int(count * min(SECONDS / seconds, 16))
+        count = int(count * min(SECONDS / seconds, 16)) // 2 * 2
     return count / seconds
 
 

@@ -1,7 +1,7 @@
 """Envelopes, addresses and their limits. `docs/wire.md` describes the format.
 
-An agent's consecutive informs to one receiver or topic travel as a batch: one envelope
-whose content is a sequence of contents. The broker then does its work once for them all.
+An agent's informs to one receiver or topic travel as a batch: one envelope whose content is a
+sequence of contents, as its conversation id is of ids. The broker does its work once for them all.
 
 A large content travels as an attachment: a part of its own after the frame, which nobody copies.
 In a process that has received it, it is a `memoryview` of that part.
@@ -59,7 +59,15 @@ def singly(envelope: Message) -> Iterable[Message]:
         return (envelope,)
     columns: list[Any] = list(map(repeat, envelope))
     columns[3] = envelope[3]
+    if envelope[10] is not None:
+        columns[10] = envelope[10]
     return map(tuple.__new__, repeat(Message), zip(*columns, strict=False))
+
+
+def as_batch(envelope: Message, contents: Any, conversations: Any) -> Message:
+    fields = list(envelope)
+    fields[3], fields[10] = contents, conversations
+    return tuple.__new__(Message, fields)
 
 
 def client_name(address: bytes) -> str:
@@ -100,8 +108,10 @@ def check_batch(envelope: Message) -> None:
     """Like `check`, for what may also be a batch."""
     if type(envelope.content) is not tuple:
         check(envelope)
-    elif envelope[5:] != (None,) * 9 or envelope.performative != "inform" or not envelope.content:
-        raise ValueError("only plain informs can travel together")
+    elif envelope[11:] != (None,) * 3 or envelope.performative != "inform" or not envelope.content:
+        raise ValueError("only informs that await no answer can travel together")
+    elif (ids := envelope[10]) is not None and (type(ids), len(ids)) != (tuple, len(envelope[3])):
+        raise ValueError("a batch needs a conversation id for each content, or none")
     else:
         for single in singly(envelope):
             check(single)

@@ -8,6 +8,7 @@ import enum
 import sys
 import sysconfig
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, override
@@ -45,24 +46,31 @@ def is_record(kind: type) -> bool:
 
 
 def split_record(value: Any) -> list[Any]:
-    kind = unparametrised(type(value))
+    kind, name, is_plain = _layout(type(value))
+    if is_plain:
+        return [name, vars(value)]
     if kind is Record:
         return [value._kind, vars(value), *value._rest]
     if isinstance(value, enum.Enum):
-        return [name_of(kind), {"name": value.name, "value": value.value}]
+        return [name, {"name": value.name, "value": value.value}]
     if isinstance(value, tuple):
-        return [name_of(kind), dict(zip(kind._fields, value, strict=True))]
+        return [name, dict(zip(kind._fields, value, strict=True))]
     if not hasattr(kind, "__pydantic_fields__"):
-        return [name_of(kind), attributes_of(value)]
+        return [name, attributes_of(value)]
     unseen = {"set": sorted(value.model_fields_set), "private": value.__pydantic_private__}
-    return [name_of(kind), vars(value) | (value.model_extra or {}), unseen]
+    return [name, vars(value) | (value.model_extra or {}), unseen]
 
 
 def join_record(find: Finder, parts: list[Any]) -> Any:
     name, fields, *rest = parts
-    if not all(type(key) is str for key in (name, *fields)):
-        raise ValueError("a record's type and fields must be named by text")
+    if type(name) is not str or type(fields) is not dict:
+        raise ValueError("a record must have the name of a type, and a map of fields")
     kind = find(name)
+    if isinstance(kind, type) and fields.keys() == _plain_fields(kind):
+        vars(value := object.__new__(kind)).update(fields)
+        return value
+    if not all(type(key) is str for key in fields):
+        raise ValueError("a record's fields must be named by text")
     if not (isinstance(kind, type) and _has_fields(kind)):
         record = Record(fields)
         record._kind, record._rest = name, rest
@@ -132,6 +140,8 @@ def name_of(value: Any) -> str:
 
 def module_name(name: str) -> str:
     """A file has one name, whether it is imported, run as a script or run as an agent's."""
+    if name != "__main__" and not name.endswith("_agents"):
+        return name
     stem = Path(getattr(sys.modules.get(name), "__file__", None) or name).stem
     return stem if name in ("__main__", f"{stem}_agents") else name
 
@@ -156,6 +166,29 @@ def find_imported(name: str) -> Any:
             if isinstance(found, type) and is_users(found.__module__):
                 return found
     return None
+
+
+@cache
+def _layout(kind: type) -> tuple[Any, str, bool]:
+    origin = unparametrised(kind)
+    return origin, name_of(origin), _plain_fields(kind) is not None
+
+
+@cache
+def _plain_fields(kind: type) -> set[str] | None:
+    """Those of a dataclass whose whole state is its `__dict__`, as is usual."""
+    is_special = any(
+        vars(base).keys() & {"__slots__", "__orig_bases__", "__pydantic_fields__"}
+        for base in kind.__mro__
+    )
+    if (
+        is_special
+        or issubclass(kind, enum.Enum)
+        or not _has_fields(kind)
+        or not dataclasses.is_dataclass(kind)
+    ):
+        return None
+    return {field.name for field in dataclasses.fields(kind)}
 
 
 def _has_fields(kind: type) -> bool:

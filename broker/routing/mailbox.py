@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from ..message import Message
-from ..protocol.envelopes import SINGLE, singly, weight, with_content
+from ..protocol.envelopes import SINGLE, as_batch, singly, weight
 
 
 class Mailbox:
@@ -52,7 +53,10 @@ class Mailbox:
             freed += size
             handled -= 1 if type(envelope[3]) in SINGLE else len(envelope[3])
             if handled < 0:  # The agent is partway through this batch.
-                rest = with_content(envelope, envelope[3][handled:])
+                conversations: Any = envelope[10]
+                rest = as_batch(
+                    envelope, envelope[3][handled:], conversations and conversations[handled:]
+                )
                 self._delivered.appendleft((rest, size := weight(rest)))
                 freed -= size
         self.size -= freed

@@ -69,7 +69,7 @@ def _table(system: System) -> Iterator[str]:
         for key, field, text in _fields(model, "", presets[0]["env"], takes_env):
             values = [look_up(preset, key) for preset in presets]
             values = [_default(field) if value is None else value for value in values]
-            if takes_env and (key.startswith("env.") or key in system.probed):
+            if takes_env and (key.startswith("env.") or key in [*system.probed, "play.stagger"]):
                 values[1] = None
             rows.setdefault(key, f"| `{key}` | {' | '.join(map(_value, values))} | {text} |")
     yield from (rows[key] for key in sorted(rows, key=lambda key: key.partition(".")[0]))

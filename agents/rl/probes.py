@@ -40,10 +40,18 @@ def team(tables: Tables) -> Tables:
     found = {"play.members": len(task.members), "play.sides": _sides(task, tables)}
     if "games" not in tables.get("play", {}):
         found["play.games"] = 256 if is_light and _connections() == before else 64
+    if "stagger" not in tables.get("play", {}):
+        found["play.stagger"] = _stagger(task)
     for table in ("ppo", "dqn"):
         if "gamma" not in tables.get(table, {}):
             found[f"{table}.gamma"] = 0.98 if _has_rare_rewards(task) else 0.96
     return found
+
+
+def _stagger(task: Task) -> int:
+    """Long games that began together would show the learner one stage of them at a time."""
+    longest = int(task.survey.before.clock.max()) + 1
+    return longest if longest >= _LONG_WAIT else 0
 
 
 def _has_rare_rewards(task: Task) -> bool:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, ClassVar, override
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...broker import Message
 from ...broker.errors import BadInput
@@ -33,6 +33,8 @@ class Play(Section):
 class TeamPlay(Play):
     rollout: PositiveInt = 16
     """How many steps a trainer gets at a time."""
+    stagger: NonNegativeInt = 0
+    """The games' first episodes end at even gaps over so many steps, to put them out of step."""
     joint_actions: bool = True
     """A member's discrete actions are chosen as one, as Q-values need, and not each by a head."""
     global_state: bool = False

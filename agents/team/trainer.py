@@ -130,8 +130,10 @@ class Trainer(Learner[Algorithm[Any]]):
         metrics = self.learner.learn_with_talk(scaled, self.rng)
         if self.learner.updates >= _UPDATES_TO_CHECK:
             self._check_gradients()
-        for step in zip(trajectory.reward.mean(axis=2).T, trajectory.ended.T, strict=True):
-            self.count(*step)
+        columns = trajectory.reward.mean(axis=2).T, trajectory.ended.T, trajectory.valid.T
+        for pay, ended, valid in zip(*columns, strict=True):
+            self.earned = self.earned * valid  # An episode that was cut short has no return.
+            self.count(pay, ended)
         self.version += 1
         self._publish_weights()
         self._meet_rivals(self.version - 2)

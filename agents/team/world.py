@@ -90,6 +90,9 @@ class World(world.World):
         move |= {"terminated": step.terminated, "ended": step.ended}
         self.moves.append(move | {key: step.info[key] for key in self.task.shaping})
         self.begin_again(step, step.terminated)
+        if self.round < (stagger := self.settings.play.stagger):
+            games = len(self.over)
+            self.over = self.over | (np.arange(games) * stagger // games == self.round)
 
     def _send_rollout(self) -> None:
         steps = {key: np.stack([move[key] for move in self.moves], 1) for key in self.moves[0]}

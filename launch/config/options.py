@@ -4,6 +4,7 @@ import copy
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -173,10 +174,10 @@ def _read_source(
 
 
 def _that_hold(cases: dict[str, Any], tables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The settings of each table `[when."key=value"]` whose condition is met."""
+    """The settings of each table `[when."key=glob"]` whose condition is met."""
     for condition, settings in cases.items():
         [(key, value)] = read_assignments([condition]).items()
-        if look_up(tables, key) == value:
+        if fnmatchcase(str(look_up(tables, key)), str(value)):
             yield from settings.items()
 
 

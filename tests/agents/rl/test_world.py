@@ -6,8 +6,9 @@ import signal
 import pytest
 import toys
 from bench import Bench
-from harness import PROBED, agentctl, events, outcome, summary, train
+from harness import PROBED, agentctl, events, metrics, outcome, summary, train
 
+from agentctl.agents.rl import probes
 from agentctl.launch import BadInput, up
 
 RELAY = f"{toys.__file__}:Relay"
@@ -46,3 +47,23 @@ def test_a_world_plays_fewer_games_where_a_rollout_would_be_too_large_to_send():
     world = Bench.of_system("team", "world", env="quirks:picture", set=settings).agent
     assert world.games.games == 5
     assert "so a world plays 5 games" in world.task.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("env", "gamma", "stagger"),
+    [("CartPole-v1", 0.96, 0), ("Pendulum-v1", 0.96, 200), ("MountainCar-v0", 0.98, 200)],
+)
+def test_the_discount_and_the_stagger_suit_the_task_unless_they_are_given(env, gamma, stagger):
+    tables = {"env": {"id": env}, "play": {"joint_actions": False}}
+    found = probes.team(tables)
+    assert (found["ppo.gamma"], found["play.stagger"]) == (gamma, stagger)
+    assert "ppo.gamma" not in probes.team(tables | {"ppo": {"gamma": 0.5}})
+
+
+def test_staggered_games_end_at_different_times_and_only_whole_episodes_have_a_return():
+    settings = PROBED | {"play.members": 1, "play.games": 4, "play.stagger": 200}
+    settings |= {"evaluation.every": 1000, "evaluation.games": 1, "evaluation.last_games": 1}
+    train("team", env="MountainCar-v0", steps=1600, set=settings)
+    rows = metrics()["trainer"]
+    assert {row["episodes"] for row in rows} >= {1, 2, 3, 4}
+    assert {row["training_return"] for row in rows if "training_return" in row} == {-200}

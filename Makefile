@@ -8,7 +8,7 @@ BIN := .venv/bin
 
 ROUNDS ?= 3
 
-.PHONY: install up test lint bench
+.PHONY: install up test lint bench gif
 
 install:
 	@$(PYTHON) install.py $(KEEP)
@@ -24,6 +24,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-cache
+
+# The picture in the README.
+gif: install
+	out=$$(mktemp -d) && $(BIN)/agentctl up junction --seed 1 --seconds 170 --out $$out \
+		&& $(BIN)/agentctl watch $$out --games 2 --fps 3 --gif docs/junction.gif && rm -r $$out
 
 # The peers probe outside addresses, so the race runs where there is only loopback.
 bench: install .peers/installed .peers-benchmarl/installed .peers-epymarl/installed

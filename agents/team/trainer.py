@@ -11,6 +11,7 @@ from ...envs.episodes import Trajectory
 from ...nets import Algorithm, Comm
 from ...nets.models.team import TeamNet
 from ..policy import Policy
+from ..rl.external import External
 from ..rl.learner import Learner
 from ..rl.policies.actors import Actor
 from ..rl.policies.evaluation import TaskPolicy
@@ -23,6 +24,7 @@ from .learners import TrainerSettings
 from .world import trainers
 
 _UPDATES_TO_CHECK = 20
+_ROLLOUTS_TO_FIT, _MOST_UNITS = 20, 4
 
 
 class Trainer(Learner[Algorithm[Any]]):
@@ -50,8 +52,6 @@ class Trainer(Learner[Algorithm[Any]]):
         settings.init.apply(self.learner, self.name)
         is_own = settings.training.reward == "own"
         self.reward_unit = task.reward_unit(self.learner.settings.gamma, side.rows, is_own)
-        sharing = 1 if is_own else len(side.rows)
-        self.learner.talk_cost = (settings.links.talk_cost or 0) / self.reward_unit / sharing
         self.has_checked_gradients = False
         self.rollouts: dict[str, list[Any]] = {world: [] for world in worlds(self)}
         self.version = 0
@@ -125,6 +125,7 @@ class Trainer(Learner[Algorithm[Any]]):
         shaping = max(1 - self.steps / (training.hits_fade_over or math.inf), 0)
         reward = self.task.rewards(trajectory, shaping)
         reward = reward.mean(axis=2, keepdims=True) if training.reward == "shared" else reward
+        self._fit_unit(reward)
         scaled = trajectory._replace(reward=(reward / self.reward_unit).astype(np.float32))
         scaled = scaled._replace(terminated=scaled.ended) if self.shows_clock else scaled
         metrics = self.learner.learn_with_talk(scaled, self.rng)
@@ -138,6 +139,18 @@ class Trainer(Learner[Algorithm[Any]]):
         self._publish_weights()
         self._meet_rivals(self.version - 2)
         self.after_learning(metrics)
+
+    def _fit_unit(self, reward: np.ndarray) -> None:
+        """Random play may have missed a rare, large reward, which would then swamp the critic.
+
+        The unit can grow only at first, and not beside a replay that holds the old one's rewards.
+        """
+        settings, learner = self.settings, self.learner
+        is_early = self.version < _ROLLOUTS_TO_FIT and not learner.gives_values
+        if is_early and isinstance(settings.env, External):
+            self.reward_unit = max(self.reward_unit, float(np.abs(reward).max()) / _MOST_UNITS)
+        sharing = 1 if settings.training.reward == "own" else len(self.sides[self.name].rows)
+        learner.talk_cost = (settings.links.talk_cost or 0) / self.reward_unit / sharing
 
     def _check_gradients(self) -> None:
         """Once, for the user's own modules. A member with no team-mate has no use for its talk."""

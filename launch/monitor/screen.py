@@ -11,7 +11,7 @@ from . import panels
 from .feed import Feed, Picture, Seen
 from .view import View
 
-_KEYS = "space pause  ↑↓ enter open  filter: an agent, f performative, t topic  q quit"
+_KEYS = "space pause  ↑↓ enter open  filter: a agent, f performative, t topic  q quit"
 _LEAST_BELOW = 8  # Lines that the traffic and the messages keep, however many agents there are.
 
 

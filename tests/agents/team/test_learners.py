@@ -101,3 +101,28 @@ def test_a_seed_gives_the_same_weights_inline_and_as_processes_with_a_kill(learn
 def test_what_a_learner_cannot_do_is_refused(options, complaint):
     with pytest.raises(BadInput, match=complaint):
         score(**{"env": "Riddle", "steps": 1} | options)
+
+
+JACKPOT = """
+import numpy as np
+from gymnasium import spaces
+from agentctl.envs import BatchedEnv, TimeStep
+
+class Jackpot(BatchedEnv):
+    names, observation_space, action_space = ("a", "b"), spaces.Discrete(1), spaces.Discrete(2)
+
+    def reset(self, which):
+        return TimeStep(np.zeros((self.games, 2), int))
+
+    def step(self, actions):
+        is_lucky = np.arange(self.games)[:, None] == 63  # Random play has fewer games.
+        return TimeStep(actions * 0, actions * 0.01 + 100 * is_lucky, terminated=True)
+"""
+
+
+def test_a_large_reward_that_random_play_missed_still_sets_the_unit():
+    Path("jackpot.py").write_text(JACKPOT)
+    with up("team", env="jackpot.py:Jackpot", on="inline", steps=1000, set=SMALL | KNOWN) as run:
+        trainer = run.agent("trainer")
+        run.wait()
+    assert trainer.reward_unit == pytest.approx(25, rel=0.01)

@@ -76,7 +76,7 @@ def read_study(source: str, typed: dict[str, Any]) -> Study:
             if typed.keys() & Budget._fields:
                 table = {key: value for key, value in table.items() if key not in Budget._fields}
             trials += _trials(name, parse(Part, merge(table, typed)), MAX_RUNS - len(trials))
-        _check_labels(labels, [*(table.get("vary", {}) for table in parts.values()), typed["vary"]])
+        _check_labels(labels, trials)
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
     folders: dict[str, str] = {}  # Parts that ask for the same run share it.
@@ -116,19 +116,13 @@ def _parts(tables: dict[str, Any], file: Path) -> dict[str, dict[str, Any]]:
 
 
 def _labels(table: Any) -> dict[str, str]:
-    labels = flatten(table) if isinstance(table, dict) else {"": None}
-    if not all(isinstance(text, str) for text in labels.values()):
+    if not isinstance(table, dict) or not all(isinstance(x, str) for x in flatten(table).values()):
         raise BadInput('[labels] holds text, as in "comm=none" = "No talk"')
-    return labels
+    return flatten(table)
 
 
-def _check_labels(labels: dict[str, str], varied: list[dict[str, Any]]) -> None:
-    known = [
-        label({key: value})
-        for choices in varied
-        for key, values in choices.items()
-        for value in (values if isinstance(values, list) else ())
-    ]
+def _check_labels(labels: dict[str, str], trials: list[Trial]) -> None:
+    known = {label({key: value}): None for trial in trials for key, value in trial.varied.items()}
     for word in labels:
         if "=" in word and word not in known:
             raise BadInput(f"the label for {word} names nothing varied. {suggest(word, known)}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -22,8 +23,8 @@ def check_keys(parts: list[Part], x: str | None, ys: Sequence[str]) -> None:
     for key in [x, *ys] if x else ys:
         if key not in known:
             raise BadInput(f"no agent has logged a number as {key}. {suggest(key, known)}")
-    for y in ys if x else ():
-        if not any(_has_curve(part, x, y) for part in parts):
+    for y in ys:
+        if x and not any(_has_curve(part, x, y) for part in parts):
             raise BadInput(f"{y} and {x} were never logged in one call, so choose another --x")
 
 
@@ -77,5 +78,5 @@ def _settings(axes: Axes, cells: dict[str, Cell], x: str, y: str) -> None:
             band(axes, grid, estimate(values), label, _marked(look, len(grid)))
 
 
-def _marked(look: dict[str, str], points: int) -> dict[str, str | None]:
+def _marked(look: dict[str, str], points: int) -> dict[str, Any]:
     return look | {"marker": look["marker"] if points < 10 else None}

@@ -23,6 +23,7 @@ from ..rl.tasks import Task, make_task
 from ..rl.tasks.falls import HOW_TO_FALL, is_unmarked
 from ..rl.world import announce, content_of
 from ..settings import Section
+from .discount import NO_WIN, best_win, discount_for, pays_only_at_the_end
 from .falls import TOPIC, Known, Transition, to_batch, to_rows
 from .paper import accuracy, stay_transitions
 from .settings import Exploration, Goal, Round, Sharing
@@ -70,6 +71,7 @@ class Explorer(Agent):
         self.learner.reward_unit = task.reward_unit(settings.learner.gamma)
         settings.init.apply(self.learner, self.name)
         self.shows_clock = task.shows_clock
+        self.best_win = NO_WIN
         announce(self, task)
         self.kol = Known()
         self.told = Known()  # With `share = "all"`, what is no longer new.
@@ -143,6 +145,11 @@ class Explorer(Agent):
     def _progress(self) -> int:
         return self.episodes if self.settings.goal.unit == "episodes" else self.steps
 
+    @property
+    def _chooses_gamma(self) -> bool:
+        is_given = "gamma" in self.settings.learner.model_fields_set
+        return not is_given and pays_only_at_the_end(self.task.survey)
+
     def _ask(self) -> None:
         accumulator = self.name.replace("explorer", "accumulator")
         self.request(accumulator, {"known": self.cursor, "round": self.round}, ontology=TOPIC)
@@ -186,6 +193,10 @@ class Explorer(Agent):
         """One round of episodes. Returns what to tell the accumulators."""
         games, learner, news, total = self.settings.play.games, self.learner, [], 0.0
         size = self.task.most_at_once(games)
+        if self._chooses_gamma:
+            # With luck, the best win says little of how long the best way is.
+            win = self.best_win if self.shield.certain else NO_WIN
+            learner.gamma = self.multi_step.gamma = discount_for(win)
         for _ in range(games // size):
             self.repeats.begin(size)
             for move in play(self.task.games(size, self.rng), self._act_on):
@@ -199,6 +210,7 @@ class Explorer(Agent):
                     self._update(self.minibatch(ffol), measure=bool(move.after.ended.all()))
                 self.steps += count
                 total += move.after.reward.sum()
+                self.best_win = best_win(self.best_win, move.after)
         self.episodes += games
         self.returns.append(float(total) / games)
         learner.count_episodes(games)
@@ -255,6 +267,7 @@ class Explorer(Agent):
             mean_return=np.mean(self.returns) if self.returns else None,
             accuracy=self.accuracy,
             loss=self.loss,
+            gamma=self.learner.gamma if self._chooses_gamma else None,
             **self._tally(),
         )
         self.returns, self.evaluated_at = [], self._progress

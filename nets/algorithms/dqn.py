@@ -75,7 +75,7 @@ class DQN[Own: DQNSettings = DQNSettings](Algorithm[Own]):
         self.replay = Replay(settings.replay, settings.replay_bytes, None if on_cpu else device)
         self.memo, self._remembers = Memo(), settings.remember_targets and on_cpu
         self.episodes, self.rows_per_batch = 0, settings.batch
-        self.mean_reward = 0.0
+        self.gamma, self.mean_reward = settings.gamma, 0.0
         self.reward_unit = 1.0
         """Rewards are divided by it, before `reward_scale`."""
 
@@ -142,9 +142,9 @@ class DQN[Own: DQNSettings = DQNSettings](Algorithm[Own]):
         following = batch["next"], batch.get("next_allowed")
         q_t = self._q(self.target, *following)
         chooser_t = self._q(self.net, *following) if settings.double else q_t
-        discount_t = settings.gamma * goes_on
+        discount_t = self.gamma * goes_on
         if "further" in batch:
-            discount_t *= settings.gamma ** self.tensor(batch["further"][:, None])
+            discount_t *= self.gamma ** self.tensor(batch["further"][:, None])
         target = td_target(r_t, discount_t, q_t, a_tm1.ndim == 1, chooser_t)
         if settings.advantage:
             q_tm1 = self._q(self.target, batch["observation"], batch.get("allowed"))

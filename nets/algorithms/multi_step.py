@@ -15,7 +15,7 @@ class MultiStep:
     """
 
     def __init__(self, length: int, gamma: float) -> None:
-        self._length, self._gamma = length, gamma
+        self._length, self.gamma = length, gamma
         self._open: Batch = {}
         self.greedy: np.ndarray | None = None
         """The best actions of the next step. If it is not set, that step counts as exploring."""
@@ -31,7 +31,7 @@ class MultiStep:
         is_cut = ~is_greedy[row] & (np.arange(len(row)) < count)
         grows = np.flatnonzero(~is_cut[:count])
         both["further"][grows] += 1
-        both["reward"][grows] += self._gamma ** both["further"][grows] * step["reward"][row[grows]]
+        both["reward"][grows] += self.gamma ** both["further"][grows] * step["reward"][row[grows]]
         for key in step.keys() & _FROM_LAST_STEP:
             both[key][grows] = step[key][row[grows]]
         is_whole = is_cut | ended[row] | (both["further"] == self._length - 1)

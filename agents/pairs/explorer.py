@@ -267,7 +267,7 @@ class Explorer(Agent):
             mean_return=np.mean(self.returns) if self.returns else None,
             accuracy=self.accuracy,
             loss=self.loss,
-            gamma=self.learner.gamma if self._chooses_gamma else None,
+            **({"gamma": self.learner.gamma} if self._chooses_gamma else {}),
             **self._tally(),
         )
         self.returns, self.evaluated_at = [], self._progress

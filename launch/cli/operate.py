@@ -85,7 +85,7 @@ def logs(agent: str, run: str | None, follow: bool, as_json: bool) -> None:
         time.sleep(0.2)
     if as_json:
         print_json(lines)
-    if (ended := listing.describe(folder)).cause:
+    if (ended := listing.describe(folder)).cause and ended.status != "damaged":
         click.echo(one_line(f"The run ended early: {gist(ended.cause)}"), err=True)
     elif not reader.has_read:
         click.echo("Nothing has been printed.", err=True)

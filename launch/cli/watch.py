@@ -56,7 +56,7 @@ def _as_text(scene: Scene, is_plain: bool) -> Text:
     if scene.is_picture:
         scene = scene._replace(ground=np.asarray(_fitted(scene.ground, _TERMINAL_CELLS)))
     pieces = {piece.cell: piece for piece in scene.pieces}
-    wide = len(scene.ground) <= 12  # Small boards get larger cells.
+    wide = len(scene.ground) <= 12 and not scene.is_picture  # Small boards get larger cells.
     lines = []
     for row, colours in enumerate(scene.ground.tolist()):
         line = Text()

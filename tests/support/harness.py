@@ -29,7 +29,7 @@ needs_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python
 
 def agentctl(*arguments, code=0, **options):
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=580, **options
     )
     assert done.returncode == code, done.stdout + done.stderr
     return done

@@ -43,8 +43,9 @@ def compare(part: Part) -> Comparison | None:
     scores = {m: [task[m] for task in tasks] for m in tasks[0] if all(m in task for task in tasks)}
     means = {method: _estimate(interquartile_mean, own) for method, own in scores.items()}
     ranked = sorted(means, key=lambda method: -means[method].mean)
-    pairs = list(combinations(ranked, 2))[: None if len(means) <= _MOST_METHODS else len(means) - 1]
-    chances = {(a, b): _estimate(improvement, scores[a] + scores[b]) for a, b in pairs}
+    most = None if len(means) <= _MOST_METHODS else len(means) - 1
+    compared = list(combinations(ranked, 2))[:most]
+    chances = {(a, b): _estimate(improvement, scores[a] + scores[b]) for a, b in compared}
     return Comparison(len(tasks), means, chances)
 
 
@@ -57,8 +58,8 @@ def interquartile_mean(*tasks: np.ndarray, axis: int = -1) -> Any:
 
 def improvement(*tasks: np.ndarray, axis: int = -1) -> Any:
     """One method's runs on each task, and then the other's. A tie counts as half."""
-    pairs = zip(tasks[: len(tasks) // 2], tasks[len(tasks) // 2 :], strict=True)
-    leads = [np.sign(x[..., :, None] - y[..., None, :]).mean((axis - 1, axis)) for x, y in pairs]
+    both = zip(tasks[: len(tasks) // 2], tasks[len(tasks) // 2 :], strict=True)
+    leads = [np.sign(x[..., :, None] - y[..., None, :]).mean((axis - 1, axis)) for x, y in both]
     return (np.mean(leads, axis=0) + 1) / 2
 
 

@@ -71,7 +71,7 @@ def test_a_new_folder_is_a_system_with_options_rules_and_a_report(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
     shown = " ".join(agentctl("up", "--help").stdout.split())
     assert "agentctl up stroll --stride 2 a lone walker" in shown
-    assert "stroll: how far." in shown
+    assert re.search(r"Options of stroll\S*: --stride [A-Z ]+ how far", shown)
     assert "not an option of pairs" in agentctl("up", "--stride", 2, code=2).stderr
     assert "wind has no effect at 1" in agentctl("up", "walk", "--set", "env.wind=1", code=2).stderr
     assert "distance 3.0" in agentctl("up", "walk", "--stride", 3, "--out", "run").stdout

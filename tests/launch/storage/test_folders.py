@@ -133,7 +133,7 @@ def test_resume_needs_no_summary_logs_or_policies(damage):
     Path("run/summary.json").write_bytes(damage)
     for name in ("logs", "policies"):
         shutil.rmtree(Path("run", name))
-    assert "no agent matches" in agentctl("logs", "--run", "run", code=2).stderr
+    assert "Nothing has been printed" in agentctl("logs", "--run", "run").stderr
     assert resumed() == [1]
     assert "summary.json was damaged" in events("resume")[0]["text"]
 

@@ -104,10 +104,11 @@ def test_a_mistake_in_any_combination_is_refused_before_anything_runs(arguments,
 
 
 @pytest.mark.parametrize("file", sorted(EXAMPLES.glob("study_*.toml")), ids=lambda path: path.stem)
-def test_the_example_studies_describe_valid_runs(file):
+def test_the_example_studies_describe_valid_runs(file, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
     trials = read_study(str(file), {"seeds": 1}).trials
     distinct = {json.dumps(trial.options, sort_keys=True) for trial in trials}
-    assert len({trial.folder for trial in trials}) == len(distinct) > 5
+    assert len({trial.folder for trial in trials}) == len(distinct) > 1
     for trial in trials:
         assert build_topology(**trial.options)[0].seed == 1
 

@@ -77,7 +77,7 @@ def heeded(attention: np.ndarray | None, receiver: int, names: Sequence[Any] = (
     most = np.argsort(-weights, kind="stable")[:3].tolist()
     senders = [sender for sender in most if weights[sender] >= _NOTICEABLE]
     called = ["self" if s == receiver else names[s] if names else s + 1 for s in senders]
-    shares = (f"{name} {weights[s]:.0%}" for name, s in zip(called, senders, strict=True))
+    shares = (f"{name} ({weights[s]:.0%})" for name, s in zip(called, senders, strict=True))
     return f"attends to {', '.join(shares)}" if senders else ""
 
 

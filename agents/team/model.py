@@ -40,6 +40,8 @@ class Model(Section):
     """Of `attention`."""
     keys: PositiveInt = 16
     """The size of a receiver and of a transmitter."""
+    linear_keys: bool = False
+    """They are linear maps of the features, with a scaled product, and not small networks."""
     memory: Literal["none", "gru"] = "none"
     """What a member remembers within an episode."""
     share_parameters: bool = True
@@ -65,7 +67,8 @@ class TeamSettings(WorldSettings):
         kind, has_memory = _comm_class(model.comm), model.memory != "none"
         remembered = model.encoder[-1] * (kind.recurrent and has_memory)
         features = remembered + model.encoder[-1] + inputs.located
-        comm = Attention(features, model.heads, model.keys) if kind is Attention else kind(features)
+        options = (model.heads, model.keys, model.linear_keys) if kind is Attention else ()
+        comm = kind(features, *options)
         comm.memory_size = remembered
         self._check(comm)
         sizes = model.encoder, model.hidden, has_memory, self._own_encoder(inputs, comm)

@@ -28,6 +28,8 @@ class Rules(BaseModel, frozen=True, extra="forbid"):
     """The most at one time. Unless set, it is the level's."""
     arrival_rate: float | None = Field(default=None, gt=0, le=1)
     """The chance of a new car at each entry in each step. Unless set, it is the level's."""
+    brake_cost: float = Field(default=0.0, ge=0, allow_inf_nan=False)
+    """What a car pays for a step in which it stays. The published game has no such cost."""
 
     @property
     def chosen(self) -> Level:
@@ -41,6 +43,7 @@ class Junction(BatchedEnv):
     def __init__(self, games: int, rng: np.random.Generator, rules: Rules) -> None:
         super().__init__(games, rng)
         self.level, self.routes, self.vision = rules.chosen, routes(rules.level), rules.vision
+        self.brake_cost = rules.brake_cost
         self.names = [f"controller-{number + 1}" for number in range(self.level.cars)]
         highest = max(len(self.routes.lengths), self.level.size, self.level.cars)
         width = len(OWN) + (2 * self.vision + 1) ** 2
@@ -63,6 +66,7 @@ class Junction(BatchedEnv):
         self.age += self.has_car
         self.last_action[:] = actions
         self.place += self.has_car & (actions == GO)
+        brakes = self.has_car & (actions == BRAKE)
         arrives = self.has_car & (self.place == self.routes.lengths[self.route])
         self.has_car &= ~arrives
         self.arrived += arrives.sum(axis=1)
@@ -71,7 +75,7 @@ class Junction(BatchedEnv):
         crashes = step.observation[..., len(OWN) + 2 * self.vision * (self.vision + 1)] > 1
         self.has_crashed |= crashes.any(axis=1)
         return step._replace(
-            reward=DELAY * step.age + CRASH * crashes,
+            reward=DELAY * step.age + CRASH * crashes - self.brake_cost * brakes,
             truncated=self.clock >= self.level.horizon,
             info={"success": ~self.has_crashed, "arrived": self.arrived.copy()},
         )

@@ -71,13 +71,19 @@ class Comm(nn.Module):
 
 
 class Attention(Comm):
-    """Choi, Lee and Zhang: a_ij = softmax_j(R_i · T_j), and C_i = Σ_j a_ij F_j, with j = i too."""
+    """Choi, Lee and Zhang: a_ij = softmax_j(R_i · T_j), and C_i = Σ_j a_ij F_j, with j = i too.
 
-    def __init__(self, features: int, heads: int = 1, keys: int = 16) -> None:
+    R and T each have a hidden layer. If they are `linear`, they have none and their product is
+    scaled as in a Transformer, so that the weights do not harden so early.
+    """
+
+    def __init__(self, features: int, heads: int = 1, keys: int = 16, linear: bool = False) -> None:
         super().__init__(features)
-        self.heads, self.keys = heads, keys
+        self.heads, self.keys, self._linear = heads, keys, linear
         self.receiver, self.transmitter = (
-            nn.Sequential(nn.Linear(features, 32), nn.ReLU(), nn.Linear(32, heads * keys))
+            nn.Linear(features, heads * keys)
+            if linear
+            else nn.Sequential(nn.Linear(features, 32), nn.ReLU(), nn.Linear(32, heads * keys))
             for _ in range(2)
         )
 
@@ -95,6 +101,7 @@ class Attention(Comm):
     def attention(self, f: Tensor, messages: Tensor, heard: Tensor) -> Tensor:
         t = messages[..., : self.heads * self.keys].unflatten(2, (self.heads, self.keys))
         r = self.receiver(f).unflatten(1, (1, self.heads, self.keys))
+        r = r / self.keys**0.5 if self._linear else r
         scores = (r * t).sum(dim=3).transpose(1, 2)
         return scores.masked_fill(~heard.unsqueeze(1), -math.inf).softmax(dim=2)
 

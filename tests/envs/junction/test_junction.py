@@ -66,3 +66,17 @@ def test_it_has_pettingzoos_interface(level):
         seen, *_, infos = env.step(dict.fromkeys(env.agents, GO))
         assert all(env.observation_space(name).contains(own) for name, own in seen.items())
     assert infos["controller-1"].keys() == {"success", "arrived"}
+
+
+def test_only_a_car_that_stays_pays_the_cost_of_braking():
+    rewards = []
+    for cost in (0, 0.25):
+        rules = Rules(level="easy", cars=3, arrival_rate=1, brake_cost=cost)
+        games = Junction(1, np.random.default_rng(0), rules)
+        games.reset(np.ones(1, bool))
+        [cars] = games.step(np.full((1, 3), BRAKE)).alive
+        actions = np.full((1, 3), BRAKE)
+        actions[0, cars.argmax()] = GO
+        rewards.append(games.step(actions).reward[0])
+    assert rewards[0] - rewards[1] == pytest.approx(0.25 * (cars & (actions[0] == BRAKE)))
+    assert (rewards[0] != rewards[1]).sum() == 1

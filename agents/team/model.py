@@ -67,8 +67,10 @@ class TeamSettings(WorldSettings):
         kind, has_memory = _comm_class(model.comm), model.memory != "none"
         remembered = model.encoder[-1] * (kind.recurrent and has_memory)
         features = remembered + model.encoder[-1] + inputs.located
-        options = (model.heads, model.keys, model.linear_keys) if kind is Attention else ()
-        comm = kind(features, *options)
+        if kind is Attention:
+            comm = Attention(features, model.heads, model.keys, model.linear_keys)
+        else:
+            comm = kind(features)
         comm.memory_size = remembered
         self._check(comm)
         sizes = model.encoder, model.hidden, has_memory, self._own_encoder(inputs, comm)

@@ -66,7 +66,7 @@ def _agents(axes: Axes, curves: dict[str, Curve]) -> None:
         label = re.sub(r"-\d+$", "-*", agent) if is_crowd else agent
         look = looks[label] = looks.get(label) or next(styles)
         x, y = curves[agent][:, :: -(-curves[agent].shape[1] // _MOST_POINTS)]
-        faint = {"alpha": 0.4, "linewidth": 0.8} if is_crowd else {}
+        faint: dict[str, Any] = {"alpha": 0.4, "linewidth": 0.8} if is_crowd else {}
         axes.plot(x, y, label=short(label), **_marked(look, len(x)) | faint)
 
 

@@ -27,7 +27,7 @@ lint: install
 
 # The picture in the README.
 gif: install
-	out=$$(mktemp -d) && $(BIN)/agentctl up junction --seed 2 --steps 350000 --out $$out \
+	out=$$(mktemp -d) && $(BIN)/agentctl up junction --seed 2 --seconds 170 --out $$out \
 		&& $(BIN)/agentctl watch $$out --games 2 --fps 3 --gif docs/junction.gif && rm -r $$out
 
 # The peers probe outside addresses, so the race runs where there is only loopback.
